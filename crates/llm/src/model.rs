@@ -1,0 +1,126 @@
+//! What the agent loop knows of a model.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use smolpaws_protocol::{Failure, Message, StreamingDelta};
+
+/// Anything that can continue a transcript.
+#[async_trait]
+pub trait Model: Send + Sync {
+    /// Makes one call, with its retries. Dropping the future abandons it.
+    async fn complete(&self, request: Request<'_>) -> Result<Response, Error>;
+
+    /// How many tokens a request may hold, where that is known.
+    fn max_input_tokens(&self) -> Option<u64> {
+        None
+    }
+}
+
+/// One call to a model.
+#[derive(Clone, Copy, Default)]
+pub struct Request<'a> {
+    /// The instructions. Empty means none.
+    pub system: &'a str,
+    /// The transcript. Each call in it is followed at once by its one result.
+    pub messages: &'a [Message],
+    /// The tools on offer.
+    pub tools: &'a [Arc<ToolSchema>],
+    /// Hears the reply as it is written.
+    pub on_delta: Option<&'a (dyn Fn(StreamingDelta) + Sync)>,
+}
+
+/// A tool as a model is told of it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ToolSchema {
+    /// The name that the model calls.
+    pub name: String,
+    /// When and how to use it.
+    pub description: String,
+    /// A JSON Schema of type `object`.
+    pub parameters: Value,
+}
+
+/// A model's whole answer.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Response {
+    /// The provider's id for it, or one made here. Providers may repeat ids.
+    pub id: String,
+    /// The model that was asked.
+    pub model: String,
+    /// An assistant message. Every call in it has an id that is unique within it.
+    pub message: Message,
+    /// What the provider counted.
+    pub usage: Usage,
+    /// In US dollars, where the provider or the profile gives a price.
+    pub cost: Option<f64>,
+}
+
+/// Token counts. One that the provider did not give is unknown, never zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// All input, cached or not.
+    pub prompt_tokens: Option<u64>,
+    /// All output, reasoning included.
+    pub completion_tokens: Option<u64>,
+    /// Input read from the provider's cache.
+    pub cache_read_tokens: Option<u64>,
+    /// Input written to the provider's cache.
+    pub cache_write_tokens: Option<u64>,
+    /// Output spent on reasoning.
+    pub reasoning_tokens: Option<u64>,
+}
+
+/// Why a call failed for good. The text never holds a key.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// There is no profile to call.
+    #[error("{0}")]
+    NoModel(String),
+    /// The profile or its key cannot be used as it stands.
+    #[error("{0}")]
+    Setup(String),
+    /// The provider refused the key.
+    #[error("{0}")]
+    Auth(String),
+    /// The provider wants fewer calls, or more credit.
+    #[error("{message}")]
+    RateLimited {
+        /// The provider's words.
+        message: String,
+        /// How long it asked us to wait.
+        retry_after: Option<Duration>,
+    },
+    /// The request does not fit the model's window.
+    #[error("{0}")]
+    ContextOverflow(String),
+    /// The provider will never accept this request.
+    #[error("{0}")]
+    BadRequest(String),
+    /// The provider could not be reached, broke off, or failed on its side.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The provider fell silent.
+    #[error("{0}")]
+    Timeout(String),
+}
+
+/// Codes are OpenHands' names for the same errors.
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let code = match error {
+            Error::NoModel(_) => Failure::NO_MODEL,
+            Error::Setup(_) => Failure::SETUP,
+            Error::Auth(_) => "LLMAuthenticationError",
+            Error::RateLimited { .. } => "LLMRateLimitError",
+            Error::ContextOverflow(_) => "LLMContextWindowExceedError",
+            Error::BadRequest(_) => "LLMBadRequestError",
+            Error::Unavailable(_) => "LLMServiceUnavailableError",
+            Error::Timeout(_) => "LLMTimeoutError",
+        };
+        Failure::new(code, error)
+    }
+}

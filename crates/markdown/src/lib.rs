@@ -1,0 +1,1 @@
+//! Markdown parsed once, then split and rendered for a platform.

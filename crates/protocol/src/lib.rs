@@ -1,0 +1,18 @@
+//! The OpenHands wire types. No I/O happens here.
+//!
+//! OpenHands' Python client rejects unknown fields in events, so [`Event`] and what it holds carry
+//! upstream's fields and no others. Requests are read leniently: extra fields are ignored.
+
+mod event;
+mod message;
+mod tool;
+
+pub use event::*;
+pub use message::*;
+pub use tool::*;
+
+/// The release of OpenHands whose contract these types follow.
+pub const UPSTREAM_VERSION: &str = include_str!("../UPSTREAM_VERSION").trim_ascii();
+
+/// A JSON object.
+pub type Object = serde_json::Map<String, serde_json::Value>;

@@ -1,0 +1,5 @@
+//! Admission, intake and outbox between a bridge and the server.
+
+mod bridge;
+
+pub use bridge::*;

@@ -1,0 +1,1 @@
+//! Running a process confined, and opening workspace files safely.

@@ -1,0 +1,1 @@
+//! SQLite opened one way: one writer, group commit, migrations.

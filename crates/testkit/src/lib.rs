@@ -1,0 +1,1 @@
+//! A scripted model, platform fakes and a running product, for tests.

@@ -1,0 +1,1 @@
+//! Workspaces and the built-in tools.
