@@ -1,0 +1,191 @@
+//! What a failed attempt means, and how it is told.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::{HeaderMap, RETRY_AFTER};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+use url::{Position, Url};
+
+use crate::Error;
+
+const MAX_DETAIL_CHARS: usize = 600;
+
+/// Codes and phrases for a request that does not fit the window, in lower case.
+const OVERFLOW: &[&str] = &[
+    "context_length_exceeded",
+    "exceed_context_size",
+    "maximum context length",
+    "maximum prompt length",
+    "prompt is too long",
+    "prompt too long",
+    "input is too long",
+    "exceeds the context window",
+    "exceeds the available context size",
+    "context size has been exceeded",
+    "exceeds the maximum number of tokens",
+    "longer than the model's context length",
+];
+
+/// Codes and phrases for an account that is out of credit, which waiting does not mend.
+const QUOTA: &[&str] = &[
+    "insufficient_quota",
+    "billing_hard_limit",
+    "insufficient balance",
+    "insufficient credits",
+    "credit balance is too low",
+];
+
+/// One failed attempt. It may quote a key, so only [`Failed::into_error`] tells it.
+#[derive(Debug, thiserror::Error)]
+#[error("{what}")]
+pub(crate) struct Failed {
+    pub kind: Kind,
+    pub retry_after: Option<Duration>,
+    /// What the server did, such as "broke off".
+    what: String,
+    /// The server's own words, or the cause.
+    detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Auth,
+    RateLimited,
+    Quota,
+    Overflow,
+    BadRequest,
+    /// The address is not that of a model API, or has no such model.
+    WrongAddress,
+    Unavailable,
+    /// The answer would not end.
+    Runaway,
+    /// We gave up waiting.
+    Timeout,
+    /// The server gave up waiting.
+    ServerTimeout,
+}
+
+impl Failed {
+    pub fn new(kind: Kind, what: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { kind, retry_after: None, what: what.into(), detail: detail.into() }
+    }
+
+    /// An answer whose status is not a success.
+    pub fn from_status(status: u16, body: &str, retry_after: Option<Duration>) -> Self {
+        let detail = match serde_json::from_str(body) {
+            Ok(json) => words_of(&json),
+            Err(_) if body.trim_start().starts_with('<') => String::new(),
+            Err(_) => body.to_owned(),
+        };
+        let what = format!("answered {status}");
+        Self { kind: classify(status, body), retry_after, what, detail }
+    }
+
+    /// The `error` within an answer whose status was a success.
+    pub fn from_report(error: &Value) -> Self {
+        let code = &error["code"];
+        let number = code.as_u64().and_then(|code| u16::try_from(code).ok());
+        let status = (number.or_else(|| code.as_str()?.parse().ok()))
+            .filter(|status| (400..600).contains(status))
+            .unwrap_or(match (code.as_str(), error["type"].as_str()) {
+                (Some("rate_limit_exceeded"), _) | (_, Some("rate_limit_error")) => 429,
+                (Some("invalid_api_key"), _) | (_, Some("authentication_error")) => 401,
+                (_, Some("invalid_request_error")) => 400,
+                _ => 500,
+            });
+        Self::new(classify(status, &error.to_string()), "reported an error", words_of(error))
+    }
+
+    /// The error for callers: one bounded line without `key`.
+    pub fn into_error(self, url: &Url, key: Option<&SecretString>) -> Error {
+        let detail = match key {
+            Some(key) => scrub(&self.detail, key.expose_secret()),
+            None => self.detail,
+        };
+        let server = &url[Position::BeforeHost..Position::AfterPort];
+        let told = match one_line(&detail).trim_end_matches('.') {
+            "" => format!("The model server at {server} {}.", self.what),
+            detail => format!("The model server at {server} {}: {detail}.", self.what),
+        };
+        match self.kind {
+            Kind::Auth if key.is_none() => Error::Auth(told + " Add the profile with a key."),
+            Kind::Auth => Error::Auth(told + " Check the key."),
+            Kind::RateLimited => {
+                Error::RateLimited { message: told, retry_after: self.retry_after }
+            }
+            Kind::Quota => {
+                Error::RateLimited { message: told + " Check your credit.", retry_after: None }
+            }
+            Kind::Overflow => Error::ContextOverflow(told),
+            Kind::BadRequest => Error::BadRequest(told),
+            Kind::WrongAddress => Error::BadRequest(
+                told + " Check the model's name and the base URL, which often ends in /v1.",
+            ),
+            Kind::Unavailable | Kind::Runaway => Error::Unavailable(told),
+            Kind::Timeout => Error::Timeout(told + " A slow model needs more `timeoutSeconds`."),
+            Kind::ServerTimeout => Error::Timeout(told),
+        }
+    }
+}
+
+fn classify(status: u16, body: &str) -> Kind {
+    let body = body.to_lowercase();
+    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));
+    match status {
+        402 => Kind::Quota,
+        _ if mentions(QUOTA) => Kind::Quota,
+        401 | 403 => Kind::Auth,
+        429 => Kind::RateLimited,
+        // Some servers and proxies report an overflow as their own failure.
+        _ if mentions(OVERFLOW) => Kind::Overflow,
+        408 => Kind::ServerTimeout,
+        300..=399 | 404 | 405 => Kind::WrongAddress,
+        500.. => Kind::Unavailable,
+        _ => Kind::BadRequest,
+    }
+}
+
+/// The message in an error, wherever this server puts it.
+fn words_of(error: &Value) -> String {
+    let inner = ["error", "message", "detail"].iter().map(|field| &error[field]);
+    let words = match (error, inner.chain([&error[0]]).find(|inner| !inner.is_null())) {
+        (Value::String(text), _) => text.clone(),
+        (_, Some(inner)) => words_of(inner),
+        (_, None) => error.to_string(),
+    };
+    // OpenRouter says "Provider returned error", and gives that provider's words here.
+    match error["metadata"]["raw"].as_str() {
+        Some(raw) => format!("{words}: {raw}"),
+        None => words,
+    }
+}
+
+/// `text` without the key, also where it is quoted as a JSON string.
+fn scrub(text: &str, key: &str) -> String {
+    let quoted = Value::from(key).to_string();
+    [key, &quoted[1..quoted.len() - 1], &key.replace('/', "\\/")]
+        .iter()
+        .fold(text.to_owned(), |text, form| text.replace(form, "***"))
+}
+
+fn one_line(text: &str) -> String {
+    let words = text.split(|it: char| it.is_whitespace() || it.is_control());
+    let mut line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    if let Some((end, _)) = line.char_indices().nth(MAX_DETAIL_CHARS) {
+        line.replace_range(end.., "…");
+    }
+    line
+}
+
+/// The wait that an answer asks for: in milliseconds, in seconds or until a date.
+pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name: &str| headers.get(name)?.to_str().ok();
+    let number = |name| header(name)?.parse().ok().filter(|number: &f64| *number >= 0.0);
+    let seconds = number("retry-after-ms").map(|ms| ms / 1000.0).or(number(RETRY_AFTER.as_str()));
+    if let Some(seconds) = seconds {
+        return Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
+    }
+    let date = httpdate::parse_http_date(header(RETRY_AFTER.as_str())?).ok()?;
+    date.duration_since(SystemTime::now()).ok()
+}

@@ -1,0 +1,142 @@
+//! A loopback model that speaks Chat Completions and answers from a script.
+
+mod reply;
+mod request;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::HeaderMap;
+use axum::response::Response;
+use axum::routing::post;
+use axum::serve::ListenerExt;
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+
+pub use reply::{Hold, Reply};
+pub use request::Request;
+
+/// An OpenAI-compatible server that refuses what the real one refuses. It stops when dropped.
+///
+/// Requests that offer tools are the agent's, and follow the plan. Those without, such as for
+/// titles and summaries, are side requests: they are answered and recorded apart.
+pub struct ScriptedModel {
+    url: String,
+    script: Arc<Mutex<Script>>,
+    server: JoinHandle<()>,
+}
+
+type Responder = Arc<dyn Fn(&Request) -> Reply + Send + Sync>;
+
+#[derive(Default)]
+struct Script {
+    key: Option<String>,
+    plan: VecDeque<Reply>,
+    responder: Option<Responder>,
+    side_responder: Option<Responder>,
+    requests: Vec<Request>,
+    side_requests: Vec<Request>,
+    refusals: Vec<String>,
+}
+
+impl ScriptedModel {
+    /// Starts on a free port.
+    pub async fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
+        let url = format!("http://{}/v1", listener.local_addr().expect("a bound port"));
+        let script = Arc::default();
+        let app = Router::new()
+            .route("/v1/chat/completions", post(complete))
+            .layer(DefaultBodyLimit::max(64 << 20))
+            .with_state(Arc::clone(&script));
+        let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
+        let server = tokio::spawn(async { axum::serve(listener, app).await.expect("a server") });
+        Self { url, script, server }
+    }
+
+    /// The base URL, which ends in `/v1`.
+    pub fn url(&self) -> String {
+        self.url.clone()
+    }
+
+    /// Refuses requests without this key from now on.
+    pub fn require_key(&self, key: &str) {
+        self.script.lock().key = Some(key.to_owned());
+    }
+
+    /// Adds replies to the queue. Each answers one request.
+    pub fn plan(&self, replies: impl IntoIterator<Item = Reply>) {
+        self.script.lock().plan.extend(replies);
+    }
+
+    /// Answers whenever the queue is empty. Without this, such a request gets a 400.
+    pub fn answer_with(&self, responder: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
+        self.script.lock().responder = Some(Arc::new(responder));
+    }
+
+    /// Answers side requests. Without this, they get the text "Side answer".
+    pub fn answer_side_with(&self, responder: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
+        self.script.lock().side_responder = Some(Arc::new(responder));
+    }
+
+    /// The requests with tools so far, refused ones too.
+    pub fn requests(&self) -> Vec<Request> {
+        self.script.lock().requests.clone()
+    }
+
+    /// The requests without tools so far.
+    pub fn side_requests(&self) -> Vec<Request> {
+        self.script.lock().side_requests.clone()
+    }
+
+    /// What was wrong with each malformed request so far.
+    pub fn refusals(&self) -> Vec<String> {
+        self.script.lock().refusals.clone()
+    }
+}
+
+impl Drop for ScriptedModel {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}
+
+async fn complete(
+    State(script): State<Arc<Mutex<Script>>>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let request = Request { headers, body: serde_json::from_slice(&body).unwrap_or_default() };
+    // A responder runs without the lock, so that it may use the model.
+    let (number, responder) = script.lock().receive(&request);
+    responder(&request).send(&request, number).await
+}
+
+impl Script {
+    /// Records a request, and gives its number and who answers it.
+    fn receive(&mut self, request: &Request) -> (usize, Responder) {
+        let is_side = request.tool_names().is_empty();
+        if is_side { &mut self.side_requests } else { &mut self.requests }.push(request.clone());
+        let responder = if self.key.is_some() && self.key.as_deref() != request.key() {
+            let given = request.key().unwrap_or_default();
+            always(Reply::error(401, format!("Incorrect API key provided: {given}")))
+        } else if let Err(problem) = request.check() {
+            self.refusals.push(problem.clone());
+            always(Reply::error(400, problem))
+        } else if is_side {
+            self.side_responder.clone().unwrap_or_else(|| always(Reply::text("Side answer")))
+        } else {
+            (self.plan.pop_front().map(always).or_else(|| self.responder.clone()))
+                .unwrap_or_else(|| always(Reply::error(400, "The script has no reply left.")))
+        };
+        (self.requests.len() + self.side_requests.len(), responder)
+    }
+}
+
+fn always(reply: Reply) -> Responder {
+    Arc::new(move |_| reply.clone())
+}
