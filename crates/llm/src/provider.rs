@@ -33,7 +33,7 @@ pub const PROVIDERS: &[Provider] = &[
         base_url: Some("https://api.openai.com/v1"),
         key_env: Some("OPENAI_API_KEY"),
         needs_key: true,
-        default_model: Some("gpt-5.4"),
+        default_model: Some("gpt-6.1-terra"),
     },
     Provider {
         id: DEEPSEEK,
@@ -41,7 +41,7 @@ pub const PROVIDERS: &[Provider] = &[
         base_url: Some("https://api.deepseek.com/v1"),
         key_env: Some("DEEPSEEK_API_KEY"),
         needs_key: true,
-        default_model: Some("deepseek-v4-flash"),
+        default_model: Some("deepseek-flash"),
     },
     Provider {
         id: OPENROUTER,
@@ -49,7 +49,7 @@ pub const PROVIDERS: &[Provider] = &[
         base_url: Some("https://openrouter.ai/api/v1"),
         key_env: Some("OPENROUTER_API_KEY"),
         needs_key: true,
-        default_model: Some("deepseek/deepseek-v4-flash"),
+        default_model: Some("deepseek/deepseek-v4.1-flash"),
     },
     Provider {
         id: OLLAMA,

@@ -1,0 +1,35 @@
+use serde_json::{Value, json};
+use smolpaws_llm::{Error, Profile};
+use smolpaws_protocol::{Message, Role};
+
+use crate::support::*;
+
+#[tokio::test]
+#[ignore = "needs checks/local-model/run"]
+async fn llama_server_makes_a_tool_round_trip() {
+    let mut profile = Profile {
+        base_url: Some(std::env::var("LLAMA_SERVER_URL").expect("checks/local-model/run sets it")),
+        temperature: Some(0.0),
+        max_output_tokens: Some(48),
+        ..Profile::new("llama.cpp", "local")
+    };
+    let question = Message::new(Role::User, "What is the weather in Paris?");
+
+    profile.extra_body.insert("tool_choice".into(), "required".into());
+    let first = listen(&profile, std::slice::from_ref(&question)).await.0.unwrap();
+    let call = &first.message.tool_calls[0];
+    let arguments: Value = serde_json::from_str(&call.arguments).unwrap();
+    assert_eq!((call.name.as_str(), arguments), ("get_weather", json!({ "city": "Paris" })));
+
+    profile.extra_body.insert("tool_choice".into(), "none".into());
+    let result = result_of(&call.id, "It is sunny in Paris.");
+    let (second, heard) = listen(&profile, &[question, first.message, result]).await;
+    let second = second.unwrap();
+    assert!(heard.len() > 1, "{second:?}");
+    assert_eq!(second.message.text(), heard.concat());
+    assert!(second.usage.prompt_tokens.unwrap() > first.usage.prompt_tokens.unwrap());
+
+    let too_long = [Message::new(Role::User, "word ".repeat(10_000))];
+    let refused = listen(&profile, &too_long).await.0;
+    assert!(matches!(refused, Err(Error::ContextOverflow(_))), "{refused:?}");
+}
