@@ -1,9 +1,38 @@
-//! The agent loop and the Tool trait.
+//! An agent: a model, its tools and the loop between them.
+//!
+//! An [`Agent`] holds no state. It runs on a [`Conversation`], which keeps the log:
+//! [`LocalConversation`] keeps it in memory, and the server keeps it in SQLite.
+//!
+//! ```no_run
+//! # async fn example(model: std::sync::Arc<dyn smolpaws_llm::Model>) {
+//! use smolpaws_agent::{Agent, LocalConversation};
+//!
+//! let conversation = LocalConversation::new(Agent::new(model));
+//! let reply = conversation.ask("Why do cats purr?").await;
+//! # }
+//! ```
 #![warn(missing_docs)]
 
+mod agent;
+mod aside;
+mod calls;
+mod condenser;
+mod conversation;
+mod local;
+mod run;
 mod secrets;
+mod skills;
+mod stuck;
 mod tool;
+mod transcript;
+mod view;
 
+pub use agent::{Agent, CountedModel, INSTRUCTIONS};
+pub use condenser::Condenser;
+pub use conversation::{Conversation, MakeEvents, Steering, add_to_stats};
+pub use local::LocalConversation;
+pub use run::Stop;
 pub use secrets::Secrets;
 pub use smolpaws_protocol::Observation;
 pub use tool::{Call, DynTool, Effect, Tool, ToolSpec};
+pub use view::View;

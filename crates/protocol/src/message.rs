@@ -138,6 +138,16 @@ pub struct ToolCall {
     pub origin: CallOrigin,
 }
 
+impl ToolCall {
+    /// Its arguments. Models write nothing at all for a tool that takes none.
+    pub fn parsed_arguments(&self) -> serde_json::Result<crate::Object> {
+        if self.arguments.trim().is_empty() {
+            return Ok(crate::Object::new());
+        }
+        serde_json::from_str(&self.arguments)
+    }
+}
+
 /// The kind of API that a [`ToolCall`] came through.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]

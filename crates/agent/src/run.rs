@@ -1,0 +1,113 @@
+//! The loop.
+
+use smolpaws_llm::{Error, Request};
+use smolpaws_protocol::{Event, Failure, Role, Source};
+
+use crate::condenser::Pressure;
+use crate::stuck::{self, Verdict};
+use crate::{Agent, Conversation, Steering, View};
+
+/// Why a run ended, if it did not fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// Every message is answered.
+    Finished,
+    /// The user asked for a pause.
+    Paused,
+    /// Actions wait for the user. The next run carries them out.
+    WaitingForConfirmation,
+}
+
+/// How often in a row a request that overflows is shortened and sent again.
+const OVERFLOW_TRIES: u32 = 5;
+
+impl Agent {
+    /// Runs until every message is answered. Dropping the future interrupts the run; answer the
+    /// calls that it leaves open with [`View::abandon_calls`], or the next run makes them.
+    pub async fn run(&self, conversation: &dyn Conversation) -> Result<Stop, Failure> {
+        let (mut steps, mut overflows, mut answering) = (0, 0, None);
+        loop {
+            self.make_open_calls(conversation).await;
+
+            let (mut view, steering) = (conversation.view(), conversation.steering());
+            if !view.awaits_reply() {
+                return Ok(Stop::Finished);
+            }
+            if steering.pause {
+                return Ok(Stop::Paused);
+            }
+            // Each new message brings a fresh allowance.
+            if let Some(newest) = view.newest_user_message()
+                && answering.replace(newest.id.clone()).as_ref() != Some(&newest.id)
+            {
+                steps = 0;
+            }
+            if steps >= self.max_steps {
+                return Err(Failure::step_limit(self.max_steps));
+            }
+            match self.stuck.and_then(|limits| stuck::judge(&view, limits)) {
+                Some(Verdict::Stuck(why)) => return Err(Failure::new(Failure::STUCK, why)),
+                Some(Verdict::Nudge(words)) => {
+                    conversation.append(vec![nudge(words)]);
+                    continue;
+                }
+                None => {}
+            }
+            match self.relieve(Pressure::Limits, &view, conversation).await {
+                Ok(true) => view = conversation.view(),
+                Ok(false) => {}
+                // The history may well still fit, and the next step tries again.
+                Err(error) => tracing::warn!("Could not condense the history: {error}"),
+            }
+
+            match self.step(&view, steering, conversation).await {
+                Ok(Next::Go) => (steps, overflows) = (steps + 1, 0),
+                Ok(Next::Confirm) => return Ok(Stop::WaitingForConfirmation),
+                Err(Error::ContextOverflow(_))
+                    if overflows < OVERFLOW_TRIES
+                        && self.relieve(Pressure::Overflow, &view, conversation).await? =>
+                {
+                    overflows += 1;
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    /// One model call, and its response in the log.
+    async fn step(
+        &self,
+        view: &View,
+        steering: Steering,
+        conversation: &dyn Conversation,
+    ) -> Result<Next, Error> {
+        let tools: Vec<_> =
+            self.tools.iter().map(|t| t.spec().schema(steering.rate_risk)).collect();
+        let on_delta = |delta| conversation.stream(delta);
+        let request = Request {
+            system: &self.system_text(steering.rate_risk),
+            messages: &view.transcript(),
+            tools: &tools,
+            on_delta: self.stream.then_some(&on_delta),
+        };
+        let response = self.model.complete(request, conversation).await?;
+
+        let (mut events, next) = self.events_of(response, conversation.steering());
+        conversation.append_with(Box::new(|now| {
+            events.extend(now.overtaken_since(view));
+            events
+        }));
+        Ok(next)
+    }
+}
+
+/// What follows a response.
+pub(crate) enum Next {
+    Go,
+    Confirm,
+}
+
+/// Words from the loop to the model.
+pub(crate) fn nudge(words: &str) -> Event {
+    Event::message(Source::Environment, Role::User, words)
+}
