@@ -22,7 +22,7 @@ pub fn parse(source: &str) -> Styled {
     }
     reader.keep_definitions(source.len());
     let styled = reader.out.finish();
-    if styled.text.trim().is_empty() {
+    if styled.text.is_empty() {
         // All markup, such as a lone `#`: then the marks are the message.
         return Styled { text: source.trim().to_owned(), spans: Vec::new() };
     }
@@ -62,9 +62,8 @@ enum Ending<'a> {
         ordered: bool,
     },
     Item,
-    CodeBlock {
-        language: Option<String>,
-    },
+    /// Holds what follows the opening fence.
+    CodeBlock(CowStr<'a>),
     HtmlBlock,
     Table(Vec<Alignment>),
     Row,
@@ -126,7 +125,10 @@ impl<'a> Reader<'a> {
             Tag::Item => self.item(range),
             Tag::CodeBlock(kind) => {
                 self.verbatim = Some(String::new());
-                Ending::CodeBlock { language: language(&kind) }
+                Ending::CodeBlock(match kind {
+                    CodeBlockKind::Fenced(info) => info,
+                    CodeBlockKind::Indented => "".into(),
+                })
             }
             Tag::HtmlBlock => {
                 self.verbatim = Some(String::new());
@@ -158,8 +160,13 @@ impl<'a> Reader<'a> {
                 }
             }
             Some(Ending::Item) => self.out.depth -= 1,
-            Some(Ending::CodeBlock { language }) => {
+            Some(Ending::CodeBlock(info)) => {
                 let code = self.verbatim.take().unwrap_or_default();
+                let language = language(&info).filter(|_| !code.trim().is_empty());
+                if language.is_none() && !info.is_empty() {
+                    // Words on the fence's line, which would otherwise vanish.
+                    self.out.write(&info);
+                }
                 self.code_block(&code, language);
             }
             Some(Ending::HtmlBlock) => {
@@ -269,10 +276,11 @@ fn is_block(tag: TagEnd) -> bool {
     matches!(tag, Paragraph | Heading(_) | BlockQuote(_) | CodeBlock | HtmlBlock | Item | Table)
 }
 
-fn language(kind: &CodeBlockKind) -> Option<String> {
-    let CodeBlockKind::Fenced(info) = kind else { return None };
-    let name = info.split([' ', ',']).next()?;
-    (1..=LONGEST_LANGUAGE).contains(&name.len()).then(|| name.to_owned())
+/// The name in `rust` or `rust,ignore`.
+fn language(info: &str) -> Option<String> {
+    let in_name = |c: char| c.is_ascii_alphanumeric() || "+#-_,".contains(c);
+    let name = info.split(',').next().filter(|name| !name.is_empty())?;
+    (info.len() <= LONGEST_LANGUAGE && info.chars().all(in_name)).then(|| name.to_owned())
 }
 
 /// Platforms link neither paths nor hosts such as `localhost`.

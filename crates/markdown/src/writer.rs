@@ -73,7 +73,12 @@ impl Writer {
     }
 
     pub(crate) fn finish(mut self) -> Styled {
-        self.styled.spans.retain(|span| !span.range.is_empty());
+        let end = self.styled.text.trim_end().len();
+        self.styled.text.truncate(end);
+        self.styled.spans.retain_mut(|span| {
+            span.range.end = span.range.end.min(end);
+            !span.range.is_empty()
+        });
         self.styled
     }
 
