@@ -1,5 +1,143 @@
 //! Admission, intake and outbox between a bridge and the server.
+//!
+//! ```text
+//! bridge → admission → intake → server
+//! bridge ← outbox ← replies ← server's change feed
+//! ```
+//!
+//! Each lane has its own intake worker and outbox worker, started when there is work, so a lane
+//! keeps its order and never waits for another. One process owns a relay's store, and its claims
+//! are in memory: they die with it.
 
+mod admission;
 mod bridge;
+mod commands;
+mod feed;
+mod inbox;
+mod intake;
+mod lanes;
+mod outbox;
+mod prompt;
+mod replies;
+mod schema;
+mod workers;
 
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use smolpaws_client::Client;
+use smolpaws_http::Backoff;
+use smolpaws_store::{Cached, Store};
+use tokio::sync::{Notify, RwLock, watch};
+use uuid::Uuid;
+
+pub use admission::{Group, Groups, Rules};
 pub use bridge::*;
+pub use inbox::Taken;
+pub use replies::{Outgoing, Turn};
+use workers::{Job, Workers};
+
+/// Why the relay could not do something.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] smolpaws_store::Error),
+    #[error(transparent)]
+    Server(#[from] smolpaws_client::Error),
+    #[error("{0}")]
+    NotTaken(String),
+}
+
+/// The outside work of one platform.
+pub struct Relay {
+    store: Store,
+    bridge: Arc<dyn Bridge>,
+    server: Client,
+    rules: Box<dyn Fn() -> Rules + Send + Sync>,
+    /// Tags this store's conversations, so that it never adopts another store's.
+    owner: Uuid,
+    workers: Workers,
+    /// Rings when the platform is back, for sends that are backing off.
+    reconnected: Notify,
+    /// Rings when an intake row is settled.
+    settled: watch::Sender<()>,
+    /// Each send holds this shared, so that a shutdown can wait for them.
+    sending: RwLock<()>,
+}
+
+impl Relay {
+    /// Opens the store at `database` and goes on with the work in it. The caller makes sure that
+    /// no other process has it open. `rules` is asked for each batch, so that edits apply at once.
+    pub fn open(
+        database: &Path,
+        bridge: Arc<dyn Bridge>,
+        server: Client,
+        rules: impl Fn() -> Rules + Send + Sync + 'static,
+    ) -> Result<Arc<Self>, Error> {
+        let store = Store::open(database, schema::MIGRATIONS)?;
+        let (owner, intake, outbox) = store.read(|db| {
+            let owner = db.query_row("SELECT owner FROM relay", (), |row| row.get(0))?;
+            let lanes = |sql| db.all(sql, (), |row| row.get(0));
+            Ok((owner, lanes(intake::WAITING_LANES)?, lanes(outbox::WAITING_LANES)?))
+        })?;
+        let relay = Arc::new(Self {
+            store,
+            bridge,
+            server,
+            rules: Box::new(rules),
+            owner,
+            workers: Workers::default(),
+            reconnected: Notify::new(),
+            settled: watch::Sender::new(()),
+            sending: RwLock::new(()),
+        });
+        relay.wake(Job::Intake, intake);
+        relay.wake(Job::Outbox, outbox);
+        Ok(relay)
+    }
+
+    /// Listens to the platform and delivers replies. It ends only with what the owner must put right.
+    pub async fn serve(self: Arc<Self>) -> String {
+        tokio::select! {
+            fatal = self.listen() => fatal,
+            never = self.follow_feed() => match never {},
+        }
+    }
+
+    /// Waits for the sends under way, and starts no more. A send that a shutdown cut off would be unknown.
+    pub async fn drain(&self) {
+        std::mem::forget(self.sending.write().await);
+    }
+
+    /// Ends when its store is held up by the disk, with a message for the owner.
+    pub async fn trouble(&self) -> String {
+        self.store.trouble().await
+    }
+
+    fn platform(&self) -> &'static str {
+        self.bridge.platform()
+    }
+}
+
+/// Waits out something that is down, and says so once.
+struct Outage {
+    backoff: Backoff,
+    reported: bool,
+}
+
+impl Outage {
+    fn new() -> Self {
+        Self {
+            backoff: Backoff::new(Duration::from_millis(250), Duration::from_secs(30)),
+            reported: false,
+        }
+    }
+
+    fn next_wait(&mut self, what: &str) -> Duration {
+        if !std::mem::replace(&mut self.reported, true) {
+            tracing::warn!("{}. Trying again until it works.", what.trim_end_matches('.'));
+        }
+        self.backoff.step()
+    }
+}

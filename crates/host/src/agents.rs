@@ -1,0 +1,179 @@
+//! Builds a conversation's agent, inside its scope.
+
+use std::fmt::Write;
+
+use regex::Regex;
+use smolpaws_agent::{Agent, Condenser};
+use smolpaws_llm::Profiles;
+use smolpaws_protocol::{
+    AgentSpec, CondenserSpec, DEFAULT_STEPS, Failure, LlmSpec, SEND_MESSAGE, ToolRef,
+};
+use smolpaws_server::Record;
+use smolpaws_tools::{Policy, Workspaces};
+
+use crate::scopes::{Registry, Scope};
+use crate::{Error, Home, Settings, models};
+
+const CHAT: &str = "\
+You are smolpaws, a personal assistant. Each message comes in a <message> tag that says who sent it \
+and when. Your final reply goes to the chat as it is, in Markdown: keep it short, and leave out \
+the tags. Use `send_message` only for an update during long work.";
+
+pub struct Agents {
+    home: Home,
+    settings: Box<dyn Fn() -> Settings + Send + Sync>,
+    pub profiles: Profiles,
+    pub scopes: Registry,
+    workspaces: Workspaces,
+}
+
+impl Agents {
+    pub fn open(
+        home: Home,
+        settings: Box<dyn Fn() -> Settings + Send + Sync>,
+    ) -> Result<Self, Error> {
+        let (profiles, scopes) = (home.profiles(), Registry::open(home.clone())?);
+        Ok(Self { home, settings, profiles, scopes, workspaces: Workspaces::default() })
+    }
+}
+
+/// The agent of every chat. It is not read from the conversation, so that old chats gain what is new.
+pub fn chat_agent() -> AgentSpec {
+    let tools = ["terminal", "file_editor", "glob", "grep"];
+    // A chat goes on for years, and its first message is no more its subject than any other.
+    let condenser = CondenserSpec::Summarizing {
+        llm: None,
+        max_size: None,
+        max_tokens: None,
+        keep_first: Some(1),
+    };
+    AgentSpec {
+        llm: LlmSpec {
+            model: models::OURS.to_owned(),
+            usage_id: Some("agent".to_owned()),
+            stream: true,
+            ..LlmSpec::default()
+        },
+        tools: tools.map(|name| ToolRef { name: name.to_owned() }).into(),
+        condenser: Some(condenser),
+        ..AgentSpec::default()
+    }
+}
+
+impl smolpaws_server::Host for Agents {
+    fn check(&self, spec: &AgentSpec) -> Result<(), String> {
+        tool_names(spec).map(drop)
+    }
+
+    fn agent(&self, record: &Record, stored: AgentSpec) -> Result<Agent, Failure> {
+        let (scope, settings) = (self.scopes.scope_of(record)?, (self.settings)());
+        let in_chat = scope.platform.is_some();
+        let spec = if in_chat { chat_agent() } else { stored };
+        let policy = scope.policy(self.home.root(), &settings);
+
+        let model = models::resolve(&spec.llm, &self.profiles);
+        let mut agent = Agent::new(model.model);
+        (agent.model.usage_id, agent.stream) = (model.usage_id, spec.llm.stream);
+        agent.max_steps = match in_chat {
+            true => settings.agent.max_steps.map_or(DEFAULT_STEPS, Into::into),
+            false => record.max_iterations,
+        };
+        agent.context = surroundings(&scope, &policy);
+        agent.condenser = spec.condenser.as_ref().and_then(|spec| self.condenser(spec));
+
+        let workspace = self.workspaces.local(&record.id.to_string(), policy);
+        let names = tool_names(&spec).map_err(|problem| Failure::new(Failure::SETUP, problem))?;
+        let names = names.into_iter().chain(in_chat.then_some(SEND_MESSAGE));
+        names
+            .filter_map(|name| smolpaws_tools::by_name(name, &workspace))
+            .for_each(|tool| agent.add_tool(tool));
+
+        if let Some(instructions) = spec.system_prompt {
+            agent.instructions = instructions;
+        }
+        let context = spec.agent_context.unwrap_or_default();
+        if let Some(suffix) = context.system_message_suffix {
+            let _ = write!(agent.context, "\n\n{suffix}");
+        }
+        agent.message_suffix = context.user_message_suffix;
+        Ok(agent.with_skills(context.skills))
+    }
+
+    fn deleted(&self, record: &Record) {
+        self.workspaces.close(&record.id.to_string());
+        // A chat's scope outlives its conversations.
+        if let Ok(Scope { platform: None, private, .. }) = self.scopes.scope_of(record) {
+            tokio::task::spawn_blocking(move || std::fs::remove_dir_all(private));
+        }
+    }
+}
+
+impl Agents {
+    fn condenser(&self, spec: &CondenserSpec) -> Option<Condenser> {
+        let CondenserSpec::Summarizing { llm, max_size, max_tokens, keep_first } = spec else {
+            return None;
+        };
+        let default = Condenser::default();
+        Some(Condenser {
+            model: llm.as_ref().map(|llm| models::resolve(llm, &self.profiles)),
+            max_size: max_size.unwrap_or(default.max_size),
+            max_tokens: *max_tokens,
+            keep_first: keep_first.unwrap_or(default.keep_first),
+        })
+    }
+}
+
+/// The tools that `spec` asks for, by the names that the model calls.
+fn tool_names(spec: &AgentSpec) -> Result<Vec<&'static str>, String> {
+    let served = || smolpaws_tools::NAMES.into_iter().filter(|name| *name != SEND_MESSAGE);
+    // Clients also write a tool's class: `FileEditorTool` for `file_editor`.
+    let find = |asked: &str| {
+        let class = asked.strip_suffix("Tool").unwrap_or(asked);
+        let found = served()
+            .find(|name| *name == asked || name.replace('_', "").eq_ignore_ascii_case(class));
+        found.ok_or_else(|| {
+            format!(
+                "There is no tool `{asked}`. The tools are: {}.",
+                served().collect::<Vec<_>>().join(", ")
+            )
+        })
+    };
+    let mut names: Vec<_> =
+        spec.tools.iter().map(|tool| find(&tool.name)).collect::<Result<_, _>>()?;
+    if let Some(pattern) = &spec.filter_tools_regex {
+        let filter = Regex::new(&format!("^(?:{pattern})"))
+            .map_err(|error| format!("`filter_tools_regex`: {error}"))?;
+        names.retain(|name| filter.is_match(name));
+    }
+    match &spec.include_default_tools {
+        Some(classes) => {
+            classes.iter().try_for_each(|class| find(class).map(|name| names.push(name)))?
+        }
+        None => names.extend(["finish", "think"]),
+    }
+    Ok(names)
+}
+
+/// Where the agent is, and what it may touch there.
+fn surroundings(scope: &Scope, policy: &Policy) -> String {
+    let mut text = String::new();
+    if let Some(platform) = &scope.platform {
+        let who = if scope.is_main { "with your owner" } else { "not your owner's private one" };
+        let _ = write!(text, "{CHAT}\nThis chat is on {platform}, and is {who}.\n\n");
+    }
+    let _ = write!(text, "Your workspace is {}.", policy.workspace.display());
+    if policy.enforce {
+        let granted = [("change", &policy.writable), ("read", &policy.readable)];
+        for (verb, folder) in
+            granted.iter().flat_map(|(verb, all)| all.iter().map(move |one| (verb, one)))
+        {
+            let _ = write!(text, " You may also {verb} {}.", folder.display());
+        }
+        let network = if policy.network { "has" } else { "has no" };
+        let _ = write!(
+            text,
+            " A sandbox keeps you out of other folders; use $TMPDIR for scratch files. The shell {network} network."
+        );
+    }
+    text
+}

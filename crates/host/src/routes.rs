@@ -1,0 +1,100 @@
+//! `/api/host`: what the host adds to the server's API.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::{Extension, Json};
+use serde_json::json;
+use smolpaws_protocol::{LaneRegistration, StartConversationRequest, WorkspaceSpec};
+use smolpaws_relay::Taken;
+use smolpaws_server::api::{Answer, Body, Routes, Success, done};
+use smolpaws_server::{Error, Record, Server};
+use utoipa_axum::routes;
+use uuid::Uuid;
+
+use crate::settings::API_PLATFORM;
+use crate::{Shared, TerminalMessage, agents};
+
+pub fn routes(shared: Arc<Shared>) -> Routes {
+    Routes::new()
+        .routes(routes!(register_lane))
+        .routes(routes!(terminal_conversation))
+        .routes(routes!(terminal_message))
+        .routes(routes!(models_changed))
+        .layer(Extension(shared))
+}
+
+/// An extension: gives a relay's lane its conversation, in its scope.
+#[utoipa::path(post, path = "/api/host/lanes", request_body = LaneRegistration, responses((status = OK, body = Success)))]
+async fn register_lane(
+    State(server): State<Arc<Server>>,
+    Extension(host): Extension<Arc<Shared>>,
+    Body(lane): Body<LaneRegistration>,
+) -> Answer {
+    if lane.platform.is_empty() || lane.platform.contains(':') || lane.platform == API_PLATFORM {
+        return Err(Error::invalid("body.platform", "must be the name of a chat platform"));
+    }
+    let (scope, working_dir) = host.agents.scopes.register(&lane).await?;
+    let owner = lane.owner.to_string();
+    let mut agent = json!(agents::chat_agent());
+    // OpenHands' clients need the kind, and cannot read a condenser without a model of its own.
+    (agent["kind"], agent["condenser"]["llm"]) = ("Agent".into(), agent["llm"].clone());
+    let request = StartConversationRequest {
+        conversation_id: Some(lane.conversation_id),
+        workspace: WorkspaceSpec { working_dir },
+        agent: Some(agent),
+        tags: [(LaneRegistration::OWNER_TAG.to_owned(), owner.clone())].into(),
+        autotitle: Some(false),
+        ..StartConversationRequest::default()
+    };
+    let mut record = Record::new(request, Some(scope.clone()));
+    record.title = Some(format!("{}: {}", lane.platform, lane.title));
+    let record = server.create(record).await?.0.record();
+    if record.tags.get(LaneRegistration::OWNER_TAG) != Some(&owner) || record.binding != Some(scope)
+    {
+        return Err(Error::Conflict(format!(
+            "Conversation {} belongs to another store or scope.",
+            record.id
+        )));
+    }
+    done(Ok(()))
+}
+
+/// An extension: the id of the terminal's conversation, which is made if need be.
+#[utoipa::path(post, path = "/api/host/terminal/conversation",
+    responses((status = OK, body = Uuid, content_type = "application/json")))]
+async fn terminal_conversation(Extension(host): Extension<Arc<Shared>>) -> Answer<Uuid> {
+    host.with_terminal(host.terminal.conversation_of(&TerminalMessage::default().into())).await
+}
+
+/// An extension: a message or a command from the terminal to `main`.
+#[utoipa::path(post, path = "/api/host/terminal/messages", request_body = TerminalMessage,
+    responses((status = OK, body = Object)))]
+async fn terminal_message(
+    Extension(host): Extension<Arc<Shared>>,
+    Body(message): Body<TerminalMessage>,
+) -> Answer<Taken> {
+    host.with_terminal(host.terminal.submit(message.into())).await
+}
+
+impl Shared {
+    async fn with_terminal<T>(
+        &self,
+        work: impl Future<Output = Result<T, smolpaws_relay::Error>>,
+    ) -> Answer<T> {
+        tokio::select! {
+            biased;
+            trouble = self.terminal.trouble() => Err(Error::DiskFull(trouble)),
+            outcome = work => outcome.map(Json).map_err(|error| Error::BadRequest(error.to_string())),
+        }
+    }
+}
+
+/// An extension: answers the messages that were kept for want of a model.
+#[utoipa::path(post, path = "/api/host/models_changed", responses((status = OK, body = Success)))]
+async fn models_changed(
+    State(server): State<Arc<Server>>,
+    Extension(host): Extension<Arc<Shared>>,
+) -> Answer {
+    done(host.answer_kept_messages(&server))
+}

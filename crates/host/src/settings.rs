@@ -1,0 +1,125 @@
+//! The host's part of `config.toml`.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv4Addr};
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use smolpaws_protocol::LaneRegistration;
+
+/// What is read again before each run.
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub sandbox: Sandbox,
+    pub agent: AgentSettings,
+    pub scopes: Arc<Scopes>,
+}
+
+/// `sandbox`: whether tools are confined.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sandbox {
+    #[default]
+    On,
+    Off,
+}
+
+/// `[server]`. It is read at the start.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServerSettings {
+    pub address: IpAddr,
+    pub port: u16,
+    /// Web pages from elsewhere that may call the API.
+    pub allow_origins: Vec<String>,
+}
+
+impl Default for ServerSettings {
+    fn default() -> Self {
+        Self { address: Ipv4Addr::LOCALHOST.into(), port: 8790, allow_origins: Vec::new() }
+    }
+}
+
+/// `[agent]`: the agent that answers chats.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentSettings {
+    pub max_steps: Option<NonZeroU32>,
+}
+
+/// `[scopes.KEY]`: what the owner grants each scope.
+pub type Scopes = HashMap<ScopeKey, Grants>;
+
+/// `main`, `agent-server`, or a scope's key.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ScopeKey(String);
+
+impl ScopeKey {
+    /// The control scope, on every platform.
+    pub fn main() -> Self {
+        Self(LaneRegistration::MAIN.to_owned())
+    }
+
+    /// The keys whose grants apply to `scope`: its own, and its family's.
+    pub(crate) fn covering(scope: &str) -> Vec<Self> {
+        let family = match scope.split_once(':') {
+            Some((API_PLATFORM, _)) => Some(Self(API_PLATFORM.to_owned())),
+            Some((_, LaneRegistration::MAIN)) => Some(Self::main()),
+            _ => None,
+        };
+        family.into_iter().chain([Self(scope.to_owned())]).collect()
+    }
+}
+
+impl std::fmt::Display for ScopeKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// The platform of conversations made through the API.
+pub(crate) const API_PLATFORM: &str = "agent-server";
+
+impl TryFrom<String> for ScopeKey {
+    type Error = &'static str;
+
+    fn try_from(key: String) -> Result<Self, Self::Error> {
+        let valid =
+            key.contains(':') || [LaneRegistration::MAIN, API_PLATFORM].contains(&key.as_str());
+        valid.then_some(Self(key)).ok_or(
+            r#"a scope is `main`, `agent-server`, "PLATFORM:FOLDER" for a registered chat, or "PLATFORM:chat:ID""#,
+        )
+    }
+}
+
+/// What a scope may use beyond its workspace.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Grants {
+    /// To read and write.
+    pub folders: Vec<Folder>,
+    pub read_only: Vec<Folder>,
+    /// The default is true for `main` and the API, and false elsewhere.
+    pub network: Option<bool>,
+}
+
+/// An absolute path, which may be written with `~`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "PathBuf")]
+pub struct Folder(pub PathBuf);
+
+impl TryFrom<PathBuf> for Folder {
+    type Error = &'static str;
+
+    fn try_from(written: PathBuf) -> Result<Self, Self::Error> {
+        let in_home =
+            written.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+        let path = in_home.unwrap_or(written);
+        path.is_absolute()
+            .then_some(Self(path))
+            .ok_or("write the whole path, starting with / or ~/")
+    }
+}

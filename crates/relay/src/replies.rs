@@ -1,0 +1,71 @@
+//! What a chat gets of its conversation's events.
+
+use serde::{Deserialize, Serialize};
+use smolpaws_protocol::{Body, Event, Failure, SEND_MESSAGE};
+
+/// The kinds of event that [`Turn::hear`] and the typing indicator need.
+pub(crate) const KINDS: &str = "MessageEvent,ObservationEvent:finish,ObservationEvent:send_message,\
+    ConversationErrorEvent,ConversationStateUpdateEvent:execution_status";
+
+/// Words for a chat.
+#[derive(Debug, PartialEq)]
+pub enum Outgoing {
+    /// The agent's, in Markdown.
+    Reply(String),
+    /// Ours. They name no path, provider or tool.
+    Notice(String),
+}
+
+/// What the agent has sent since someone last wrote.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Turn(Vec<String>);
+
+impl Turn {
+    /// What the chat gets for `event`. A final reply that repeats what this turn has sent is dropped.
+    pub fn hear(&mut self, event: &Event) -> Option<Outgoing> {
+        if let Some(reply) = event.final_reply() {
+            let (reply, sent) = (reply.trim(), std::mem::take(&mut self.0));
+            let is_news = !reply.is_empty() && sent.iter().all(|earlier| earlier != reply);
+            return is_news.then(|| Outgoing::Reply(reply.to_owned()));
+        }
+        match &event.body {
+            Body::Observation(sent)
+                if sent.tool_name == SEND_MESSAGE && !sent.observation.is_error =>
+            {
+                let text = sent.observation.fields.get("text")?.as_str()?.trim();
+                self.0.push(text.to_owned());
+                Some(Outgoing::Reply(text.to_owned()))
+            }
+            Body::ConversationError(failure) => Some(Outgoing::Notice(notice(failure))),
+            _ => {
+                if event.is_user_message() {
+                    self.0.clear();
+                }
+                None
+            }
+        }
+    }
+}
+
+fn notice(failure: &Failure) -> String {
+    if let Some(steps) = failure.steps() {
+        return format!(
+            "I stopped at my limit of {steps} steps. Send another message and I will continue."
+        );
+    }
+    let what = match failure.code.as_str() {
+        Failure::NO_MODEL => {
+            return "I have no model yet. Your message is kept, and I will answer once my owner \
+                adds one with `smolpaws profile add`."
+                .to_owned();
+        }
+        Failure::OUTCOME_UNKNOWN => {
+            "I was restarted in the middle of an action and cannot tell whether it took effect, so I stopped"
+        }
+        Failure::KEEPS_CRASHING => "I kept crashing on this work, so I stopped",
+        Failure::STUCK => "I was going round in circles, so I stopped",
+        code if code.starts_with("LLM") => "I could not get an answer from my model, so I stopped",
+        _ => "Something went wrong on my side, so I stopped",
+    };
+    format!("{what}. Send another message and I will continue.")
+}

@@ -1,0 +1,67 @@
+//! The relay's store.
+
+pub const MIGRATIONS: &[&str] = &["
+    CREATE TABLE relay (owner BLOB NOT NULL, feed_cursor TEXT);
+    INSERT INTO relay VALUES (randomblob(16), NULL);
+
+    -- A chat that moves to another scope gets a new lane, so that no history crosses scopes.
+    CREATE TABLE lanes (
+        id INTEGER PRIMARY KEY,
+        address TEXT NOT NULL,
+        scope_id TEXT NOT NULL,
+        folder TEXT NOT NULL,
+        title TEXT NOT NULL,
+        -- The owner's id, if this is their private chat, where alerts go.
+        owner TEXT,
+        conversation BLOB NOT NULL UNIQUE,
+        registered INTEGER NOT NULL DEFAULT FALSE,
+        running INTEGER NOT NULL DEFAULT FALSE,
+        -- What the current turn has sent so far.
+        turn TEXT NOT NULL DEFAULT '[]',
+        UNIQUE (address, scope_id)
+    );
+
+    -- A row for each message that was admitted or could not be read.
+    CREATE TABLE intake (
+        id INTEGER PRIMARY KEY,
+        key TEXT NOT NULL UNIQUE,
+        lane INTEGER REFERENCES lanes,
+        -- 'kept' is an unaddressed message that waits for the next addressed one.
+        state TEXT NOT NULL CHECK (state IN ('ready', 'kept', 'done', 'failed')),
+        received_at INTEGER NOT NULL DEFAULT (unixepoch()),
+        -- A command's reply, or why the row failed.
+        outcome TEXT,
+        message TEXT NOT NULL
+    );
+    CREATE INDEX intake_ready ON intake (lane) WHERE state = 'ready';
+    CREATE INDEX intake_kept ON intake (lane) WHERE state = 'kept';
+
+    -- A row for each platform message to send.
+    CREATE TABLE outbox (
+        id INTEGER PRIMARY KEY,
+        -- The event or the message that caused it.
+        cause TEXT NOT NULL,
+        part INTEGER NOT NULL,
+        lane INTEGER NOT NULL REFERENCES lanes,
+        is_notice INTEGER NOT NULL,
+        state TEXT NOT NULL DEFAULT 'ready' CHECK (
+            state IN ('ready', 'sending', 'delivered', 'refused', 'delivery_unknown', 'resent')),
+        queued_at INTEGER NOT NULL DEFAULT (unixepoch()),
+        -- The platform's id for it, or why it was not delivered.
+        outcome TEXT,
+        payload TEXT NOT NULL,
+        UNIQUE (cause, part)
+    );
+    CREATE INDEX outbox_open ON outbox (lane) WHERE state IN ('ready', 'sending');
+    CREATE INDEX outbox_unknown ON outbox (lane) WHERE state = 'delivery_unknown';
+
+    -- Strangers who wrote. Their words are not kept.
+    CREATE TABLE knocks (
+        sender TEXT NOT NULL,
+        chat TEXT NOT NULL,
+        name TEXT NOT NULL,
+        times INTEGER NOT NULL DEFAULT 1,
+        last_at INTEGER NOT NULL DEFAULT (unixepoch()),
+        PRIMARY KEY (sender, chat)
+    ) WITHOUT ROWID;
+"];

@@ -1,0 +1,83 @@
+//! The OpenHands agent-server: its API, the event log and the runs.
+//!
+//! It knows nothing of chats or scopes. A [`Host`] builds the agent for each run.
+
+pub mod api;
+mod conversation;
+mod error;
+mod history;
+mod log;
+mod record;
+mod registry;
+mod run;
+mod secrets;
+mod vault;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use smolpaws_agent::Agent;
+use smolpaws_protocol::{AgentSpec, Failure};
+use uuid::Uuid;
+
+pub use conversation::Conversation;
+pub use error::Error;
+pub use record::Record;
+pub use vault::Vault;
+
+/// Decides what a conversation's agent is and what it may touch.
+pub trait Host: Send + Sync + 'static {
+    /// Says what is wrong with an agent that could never run here.
+    fn check(&self, spec: &AgentSpec) -> Result<(), String>;
+
+    /// Builds the agent. It is called for each message and each run, so it must be quick.
+    fn agent(&self, record: &Record, spec: AgentSpec) -> Result<Agent, Failure>;
+
+    /// A conversation was deleted: end what its tools keep alive.
+    fn deleted(&self, record: &Record);
+}
+
+/// Conversations, their log and their runs.
+pub struct Server {
+    log: log::Log,
+    host: Arc<dyn Host>,
+    vault: Vault,
+    /// Those that a run, a socket, a request or an unfinished write holds. The rest are on disk only.
+    in_use: Mutex<HashMap<Uuid, Weak<Conversation>>>,
+}
+
+impl Server {
+    /// Opens the log at `database`, and resumes the runs that the last process left unfinished.
+    pub fn open(database: &Path, vault: Vault, host: Arc<dyn Host>) -> Result<Arc<Self>, Error> {
+        let log = log::Log::open(database)?;
+        let server = Arc::new(Self { log, host, vault, in_use: Mutex::default() });
+        server.for_each_unfinished(log::RUNNING, Conversation::resume)?;
+        Ok(server)
+    }
+
+    /// Runs again each conversation whose last run failed with `code`, now that the cause is gone.
+    pub fn retry_failed(self: &Arc<Self>, code: &str) -> Result<(), Error> {
+        self.for_each_unfinished(code, Conversation::run)
+    }
+
+    fn for_each_unfinished(
+        self: &Arc<Self>,
+        reason: &str,
+        go_on: fn(&Arc<Conversation>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        for id in self.log.unfinished(reason)? {
+            // One conversation that cannot be read must not hold up the others.
+            if let Err(error) = self.get(id).and_then(|conversation| go_on(&conversation)) {
+                tracing::error!("Could not go on with conversation {id}: {error}");
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends once all that has happened so far is on disk.
+    pub async fn flush(&self) -> Result<(), Error> {
+        Ok(self.log.store.write(|_| Ok(())).await?)
+    }
+}

@@ -1,0 +1,51 @@
+//! The folder that the terminal is in.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use dialoguer::Confirm;
+use smolpaws_files as files;
+use smolpaws_host::{Home, ScopeKey};
+
+use crate::config::{self, Config};
+
+/// Asks, once per repository, whether the agent may work in the one that we were started in.
+pub fn offer_repository(home: &Home) -> Result<()> {
+    let Ok(here) = std::env::current_dir() else { return Ok(()) };
+    let Some(repository) = here.ancestors().find(|folder| folder.join(".git").exists()) else {
+        return Ok(());
+    };
+    let declined_file = home.state("declined-folders.json");
+    let mut declined: Vec<PathBuf> = files::read_json(&declined_file)?.unwrap_or_default();
+    if is_granted(&config::open(home)?.get(), repository)
+        || repository.starts_with(home.root())
+        || declined.iter().any(|folder| folder == repository)
+    {
+        return Ok(());
+    }
+    let question = format!("May smolpaws read and change {}?", repository.display());
+    if Confirm::new().with_prompt(question).default(false).interact()? {
+        return config::grant_to_main(home, repository);
+    }
+    eprintln!(
+        "To allow it later, add it to `folders` under [scopes.main] in {}.",
+        home.config().display()
+    );
+    declined.push(repository.to_owned());
+    Ok(files::replace_json(&declined_file, &declined)?)
+}
+
+/// The current folder, if the agent may use it: "fix this" then has a meaning.
+pub fn current_folder(config: &Config) -> Option<String> {
+    let here = std::env::current_dir().ok().filter(|here| is_granted(config, here))?;
+    Some(here.display().to_string())
+}
+
+fn is_granted(config: &Config, folder: &Path) -> bool {
+    let grants = config.scopes.get(&ScopeKey::main());
+    let granted =
+        grants.into_iter().flat_map(|grants| grants.folders.iter().chain(&grants.read_only));
+    granted
+        .filter_map(|granted| granted.0.canonicalize().ok())
+        .any(|granted| folder.starts_with(granted))
+}

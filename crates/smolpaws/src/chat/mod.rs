@@ -1,0 +1,137 @@
+//! `chat`: a conversation with `main` in the terminal.
+
+mod grant;
+mod link;
+mod screen;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+use smolpaws_host::Home;
+use smolpaws_protocol::Status;
+use smolpaws_relay::Taken;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::{config, profile};
+use link::Link;
+pub use screen::Detail;
+use screen::Screen;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Send this one message, print the reply and exit
+    #[arg(short, long, allow_hyphen_values = true)]
+    message: Option<String>,
+}
+
+pub(crate) async fn run(home: &Home, options: Options) -> Result<ExitCode> {
+    profile::ensure_one(home).await?;
+    let at_a_terminal = std::io::stdin().is_terminal();
+    if at_a_terminal && options.message.is_none() {
+        grant::offer_repository(home)?;
+    }
+    let mut chat =
+        Chat::open(home, if options.message.is_some() { Detail::Replies } else { Detail::Work })
+            .await?;
+    let went_well = match options.message {
+        Some(text) => chat.say(&text).await?,
+        None => chat.converse(home, at_a_terminal).await.map(|()| true)?,
+    };
+    chat.link.close().await?;
+    Ok(if went_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The terminal's end of its conversation.
+pub struct Chat {
+    link: Link,
+    screen: Screen,
+    folder: Option<String>,
+    ctrl_c: Signal,
+}
+
+impl Chat {
+    /// Attaches to the home's host, or starts one that lives as long as this.
+    pub async fn open(home: &Home, detail: Detail) -> Result<Self> {
+        let config = config::open(home)?;
+        let folder = grant::current_folder(&config.get());
+        let link = Link::open(home.clone(), config).await?;
+        Ok(Self {
+            link,
+            screen: Screen::new(detail),
+            folder,
+            ctrl_c: signal(SignalKind::interrupt())?,
+        })
+    }
+
+    /// Sends a message and shows what follows. Answers whether the run finished.
+    pub async fn say(&mut self, text: &str) -> Result<bool> {
+        anyhow::ensure!(!text.trim().is_empty(), "the message is empty");
+        // A command must stand alone.
+        let folder = self.folder.clone().filter(|_| !text.starts_with('/'));
+        match self.link.send(text, folder).await? {
+            Taken::Answered(reply) => {
+                self.screen.line(&reply);
+                Ok(true)
+            }
+            Taken::Appended { event_id, .. } => self.follow(Some(event_id.to_string())).await,
+        }
+    }
+
+    /// Shows events until the run ends, starting after the event `from` if that is given.
+    async fn follow(&mut self, mut from: Option<String>) -> Result<bool> {
+        let mut stopping = false;
+        loop {
+            let event = tokio::select! {
+                event = self.link.next_event() => Some(event),
+                _ = self.ctrl_c.recv() => None,
+            };
+            let Some(event) = event else {
+                anyhow::ensure!(!std::mem::replace(&mut stopping, true), "interrupted");
+                self.link.send("/stop", None).await?;
+                continue;
+            };
+            let Some(event) = self.link.or_reconnect(event).await? else { continue };
+            if from.is_some() {
+                from.take_if(|id| *id == event.id);
+                continue;
+            }
+            self.screen.show(&event);
+            if let Some(status) = event.status().filter(|status| *status != Status::Running) {
+                return Ok(status == Status::Finished);
+            }
+        }
+    }
+
+    async fn converse(&mut self, home: &Home, at_a_terminal: bool) -> Result<()> {
+        let (mut editor, history) = (DefaultEditor::new()?, home.state("terminal-history"));
+        // There is none at first, and a chat works without it.
+        let _ = editor.load_history(&history);
+        if at_a_terminal {
+            self.screen.aside("smolpaws 🐾  Ctrl-C interrupts, Ctrl-D leaves.");
+        }
+        if self.link.is_running() {
+            self.screen.aside("Going on with your last message.");
+            self.follow(None).await?;
+        } else if let Some(reply) = self.link.last_reply().await?.filter(|_| at_a_terminal) {
+            // It may have come after the last terminal had gone.
+            self.screen.aside(&format!("Last time: {reply}"));
+        }
+        loop {
+            let line = match tokio::task::block_in_place(|| editor.readline("› ")) {
+                Ok(line) if line.trim().is_empty() => continue,
+                Ok(line) => line,
+                Err(ReadlineError::Interrupted) => continue,
+                Err(ReadlineError::Eof) => return Ok(()),
+                Err(error) => return Err(error.into()),
+            };
+            if matches!(line.trim(), "/exit" | "/quit") {
+                return Ok(());
+            }
+            let _ = editor.add_history_entry(&line).and_then(|_| editor.append_history(&history));
+            self.say(&line).await?;
+        }
+    }
+}

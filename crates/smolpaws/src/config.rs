@@ -1,0 +1,60 @@
+//! `config.toml`. Each table's type belongs to the crate that it configures.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use smolpaws_files::{self as files, Watched};
+use smolpaws_host::{AgentSettings, Claim, Home, Host, Sandbox, Scopes, ServerSettings, Settings};
+use toml_edit::{Array, DocumentMut, Item, Table};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    sandbox: Sandbox,
+    pub server: ServerSettings,
+    agent: AgentSettings,
+    pub scopes: Arc<Scopes>,
+    pub telegram: Option<smolpaws_telegram::Config>,
+}
+
+/// The configuration as it is now.
+pub type Live = Arc<Watched<Config>>;
+
+pub fn open(home: &Home) -> Result<Live> {
+    Ok(Arc::new(Watched::open(home.config(), files::read_toml)?))
+}
+
+/// Starts the host, on `port` if that is given.
+pub async fn start_host(
+    home: &Home,
+    claim: Claim,
+    config: &Live,
+    port: Option<u16>,
+) -> Result<Host> {
+    let mut listen = config.get().server.clone();
+    listen.port = port.unwrap_or(listen.port);
+    let config = config.clone();
+    let settings = move || {
+        let config = config.get();
+        Settings { sandbox: config.sandbox, agent: config.agent, scopes: config.scopes.clone() }
+    };
+    Ok(Host::start(home, claim, &listen, settings).await?)
+}
+
+/// Adds `folder` to those of `main`. The rest of the file stays as it is.
+pub fn grant_to_main(home: &Home, folder: &Path) -> Result<()> {
+    let path = home.config();
+    let mut document: DocumentMut = files::read_text(&path)?.unwrap_or_default().parse()?;
+    let mut item = document.as_item_mut();
+    for name in ["scopes", "main"] {
+        let mut table = Table::new();
+        table.set_implicit(true);
+        item = item[name].or_insert(Item::Table(table));
+    }
+    let folders = item["folders"].or_insert(toml_edit::value(Array::new())).as_array_mut();
+    let folder = folder.to_str().context("the folder's name is not UTF-8")?;
+    folders.context("`scopes.main.folders` is not a list")?.push(folder);
+    Ok(files::replace(&path, document.to_string().as_bytes())?)
+}

@@ -1,0 +1,68 @@
+//! The command line, and the wiring behind it.
+
+pub mod chat;
+mod config;
+mod profile;
+mod up;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+use smolpaws_host::Home;
+use tracing::Level;
+
+/// A personal AI agent that answers once, whatever crashes.
+#[derive(Parser)]
+#[command(version, args_conflicts_with_subcommands = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    chat: chat::Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Talk to the agent in this terminal (the default)
+    Chat(chat::Options),
+    /// Run the host and every configured channel
+    Up(up::Options),
+    /// Run the host alone: the agent-server API, without channels
+    Serve(up::Options),
+    /// Add, list and remove models
+    #[command(subcommand)]
+    Profile(profile::Command),
+    /// Print the API key
+    Key,
+}
+
+impl Cli {
+    /// Carries out the command.
+    pub async fn run(self) -> Result<ExitCode> {
+        let command = self.command.unwrap_or(Command::Chat(self.chat));
+        let is_service = matches!(command, Command::Up(_) | Command::Serve(_));
+        let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
+        log.with_max_level(if is_service { Level::INFO } else { Level::ERROR })
+            .log_internal_errors(false)
+            .init();
+
+        let home = Home::open(&home_folder()?, |name| std::env::var(name).ok())?;
+        match command {
+            Command::Chat(options) => return chat::run(&home, options).await,
+            Command::Up(options) => up::run(&home, options, up::Channels::All).await?,
+            Command::Serve(options) => up::run(&home, options, up::Channels::None).await?,
+            Command::Profile(command) => command.run(&home).await?,
+            Command::Key => println!("{}", home.api_key()?),
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn home_folder() -> Result<PathBuf> {
+    let chosen =
+        std::env::var_os("SMOLPAWS_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let default = || Some(std::env::home_dir()?.join(".smolpaws"));
+    chosen.or_else(default).context("there is no home folder. Set SMOLPAWS_HOME.")
+}
