@@ -1,7 +1,9 @@
 //! A scripted model, platform fakes and a running product, for tests.
 
 pub mod model;
+mod product;
 pub mod telegram;
 
 pub use model::{Hold, Reply, Request, ScriptedModel};
+pub use product::{Product, Ran, soon};
 pub use telegram::FakeTelegram;
