@@ -1,0 +1,126 @@
+//! A policy resolved to real paths: the one answer to "may this be read or written?".
+
+use std::fs;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use crate::toolchains::TOOLCHAINS;
+use crate::{Error, Policy};
+
+/// Folders that may be reached. No path in it holds a link.
+#[derive(Debug)]
+pub(crate) struct Reach {
+    pub workspace: PathBuf,
+    pub private: PathBuf,
+    pub hidden: Vec<PathBuf>,
+    pub grants: Vec<Grant>,
+}
+
+/// Everything beneath `root`, but for what is beneath `except`.
+#[derive(Debug)]
+pub(crate) struct Grant {
+    pub root: PathBuf,
+    pub access: Access,
+    pub except: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(crate) enum Access {
+    Read,
+    Write,
+}
+
+impl Reach {
+    /// Makes the policy's own two folders, and resolves the rest as they are now.
+    pub fn of(policy: &Policy) -> Result<Self, Error> {
+        let hidden: Vec<_> = policy.hidden.iter().map(|path| real(path)).collect();
+        let own = [&policy.workspace, &policy.private];
+        let changeable: Vec<_> = own.into_iter().chain(&policy.writable).map(|p| real(p)).collect();
+        let make = |path: &PathBuf, mode| {
+            // No grant opens a hidden folder, so the links that lead into it are the owner's.
+            if !is_beneath(path, &policy.hidden) && is_redirected(path, &changeable) {
+                return Err(Error::Redirected(path.clone()));
+            }
+            fs::DirBuilder::new().recursive(true).mode(mode).create(path).map_err(Error::at(path))?;
+            Ok(real(path))
+        };
+        let (private, workspace) = (make(&policy.private, 0o700)?, make(&policy.workspace, 0o777)?);
+
+        let mut grants = Vec::new();
+        for root in [&workspace, &private].into_iter().filter(|root| !hidden.contains(root)) {
+            grants.push(Grant::new(root.clone(), Access::Write, &hidden));
+        }
+        let everything = if policy.enforce { vec![] } else { vec![PathBuf::from("/")] };
+        let credentials = TOOLCHAINS.credentials.iter().filter(|path| is_readable(path));
+        let secret: Vec<_> = credentials.map(|path| real(path)).chain(hidden.clone()).collect();
+        for (paths, access, closed) in [
+            (&everything, Access::Write, &hidden),
+            (&policy.writable, Access::Write, &hidden),
+            (&policy.readable, Access::Read, &hidden),
+            (&TOOLCHAINS.readable, Access::Read, &secret),
+        ] {
+            for path in paths {
+                let Ok(root) = fs::canonicalize(path) else { continue };
+                let is_safe = root == *path || !is_redirected(path, &changeable);
+                let is_new = !grants.iter().any(|grant| grant.allows(&root, access) && grant.except.is_empty());
+                if is_safe && is_new && !is_beneath(&root, closed) {
+                    grants.push(Grant::new(root, access, closed));
+                }
+            }
+        }
+        Ok(Self { workspace, private, hidden, grants })
+    }
+
+    /// Whether the real path `path` may be reached.
+    pub fn allows(&self, path: &Path, access: Access) -> bool {
+        self.grants.iter().any(|grant| grant.allows(path, access))
+    }
+}
+
+impl Grant {
+    fn new(root: PathBuf, access: Access, closed: &[PathBuf]) -> Self {
+        let except = closed.iter().filter(|path| path.starts_with(&root)).cloned().collect();
+        Self { root, access, except }
+    }
+
+    fn allows(&self, path: &Path, access: Access) -> bool {
+        self.access >= access && path.starts_with(&self.root) && !is_beneath(path, &self.except)
+    }
+}
+
+pub(crate) fn is_beneath(path: &Path, folders: &[impl AsRef<Path>]) -> bool {
+    folders.iter().any(|folder| path.starts_with(folder))
+}
+
+/// `path` with its links followed, as far as it exists.
+pub(crate) fn real(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let resolve = |known: &Path| {
+        let mut real = fs::canonicalize(known).ok()?;
+        real.extend(path.strip_prefix(known).ok()?);
+        Some(real)
+    };
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.clone())
+}
+
+/// Whether `path` leads through a link in a folder where an agent could have put it.
+fn is_redirected(path: &Path, changeable: &[PathBuf]) -> bool {
+    let mut path = path.to_owned();
+    // As many links as the kernel follows.
+    for _ in 0..40 {
+        let links = path.ancestors().filter_map(|link| Some((link, fs::read_link(link).ok()?)));
+        let Some((link, target)) = links.last() else { return false };
+        let folder = real(link.parent().unwrap_or(link));
+        if is_beneath(&folder, changeable) {
+            return true;
+        }
+        let mut followed = folder.join(target);
+        followed.extend(path.strip_prefix(link).into_iter().flatten());
+        path = followed;
+    }
+    true
+}
+
+fn is_readable(path: &Path) -> bool {
+    rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok()
+}

@@ -1,0 +1,166 @@
+//! Where tools work, and what they keep in memory between calls.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use smolpaws_sandbox::{Entry, Error, Files, Kind, Policy};
+use tokio::sync::watch;
+
+use crate::editor::History;
+use crate::terminal::Shell;
+
+/// The shells and undo histories of all conversations. Clones share them, and they end with the
+/// last clone and the last [`Workspace`].
+#[derive(Clone, Default)]
+pub struct Workspaces {
+    live: Arc<Registry>,
+    timeouts: Timeouts,
+}
+
+type Registry = Mutex<HashMap<Arc<str>, Live>>;
+
+/// How long things may stay quiet.
+#[derive(Clone, Copy, Debug)]
+pub struct Timeouts {
+    /// Until an unused shell and undo history end: 30 minutes.
+    pub idle: Duration,
+    /// Until a silent command without a timeout is reported as still running: 30 seconds.
+    pub silence: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self { idle: Duration::from_mins(30), silence: Duration::from_secs(30) }
+    }
+}
+
+/// One conversation's place to work. It is cheap to make and to clone.
+#[derive(Clone)]
+pub struct Workspace {
+    all: Workspaces,
+    pub(crate) key: Arc<str>,
+    pub(crate) policy: Arc<Policy>,
+}
+
+/// What a conversation holds while it is in use.
+#[derive(Default)]
+pub(crate) struct Live {
+    pub shell: Option<Shell>,
+    pub history: History,
+    uses: watch::Sender<usize>,
+}
+
+/// Keeps a [`Live`] from ending as idle.
+pub(crate) struct InUse(watch::Sender<usize>);
+
+impl Workspaces {
+    /// With other timeouts than the default ones.
+    pub fn new(timeouts: Timeouts) -> Self {
+        Self { timeouts, ..Self::default() }
+    }
+
+    /// The workspace of conversation `key` on this machine. A shell that was started under
+    /// another policy ends now, with its background processes.
+    pub fn local(&self, key: &str, policy: Policy) -> Workspace {
+        if let Some(live) = self.live.lock().get_mut(key) {
+            live.shell.take_if(|shell| *shell.policy != policy);
+        }
+        Workspace { all: self.clone(), key: key.into(), policy: Arc::new(policy) }
+    }
+
+    /// Ends the conversation's shell, with all that it started, and forgets its undo history.
+    pub fn close(&self, key: &str) {
+        self.live.lock().remove(key);
+    }
+}
+
+impl Workspace {
+    pub(crate) fn timeouts(&self) -> Timeouts {
+        self.all.timeouts
+    }
+
+    /// Works on the conversation's live state, which is made if there is none.
+    pub(crate) fn live<T>(&self, work: impl FnOnce(&mut Live, InUse) -> T) -> T {
+        let mut registry = self.all.live.lock();
+        let live = registry.entry(self.key.clone()).or_insert_with(|| {
+            let live = Live::default();
+            let (registry, idle) = (Arc::downgrade(&self.all.live), self.all.timeouts.idle);
+            tokio::spawn(end_when_idle(registry, self.key.clone(), live.uses.subscribe(), idle));
+            live
+        });
+        live.uses.send_modify(|uses| *uses += 1);
+        let in_use = InUse(live.uses.clone());
+        work(live, in_use)
+    }
+
+    /// Works on the files that the policy allows, on a thread that may block.
+    pub(crate) async fn files<T: Send + 'static>(
+        &self,
+        path: &Path,
+        work: impl FnOnce(&Files, &Path) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (policy, owned) = (self.policy.clone(), path.to_owned());
+        let done = tokio::task::spawn_blocking(move || work(&Files::new(&policy)?, &owned)).await;
+        done.map_err(|error| Error::Io { path: path.to_owned(), cause: error.into() })?
+    }
+}
+
+/// All that the editor and the task tracker need of a file system.
+impl Workspace {
+    pub(crate) async fn kind(&self, path: &Path) -> Result<Kind, Error> {
+        self.files(path, |files, path| Ok(files.metadata(path)?.kind)).await
+    }
+
+    pub(crate) async fn list(&self, path: &Path) -> Result<Vec<Entry>, Error> {
+        self.files(path, Files::list).await
+    }
+
+    pub(crate) async fn read(&self, path: &Path) -> Result<Vec<u8>, Error> {
+        self.files(path, |files, path| files.read(path, MAX_FILE_SIZE as u64)).await
+    }
+
+    pub(crate) async fn write(&self, path: &Path, text: String) -> Result<(), Error> {
+        if text.len() > MAX_FILE_SIZE {
+            return Err(Error::TooLarge { path: path.to_owned(), limit: MAX_FILE_SIZE as u64 });
+        }
+        self.files(path, move |files, path| files.write(path, text.as_bytes())).await
+    }
+
+    pub(crate) async fn remove(&self, path: &Path) -> Result<(), Error> {
+        self.files(path, Files::remove).await
+    }
+}
+
+const MAX_FILE_SIZE: usize = 10 << 20;
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        self.0.send_modify(|uses| *uses -= 1);
+    }
+}
+
+async fn end_when_idle(
+    registry: Weak<Registry>,
+    key: Arc<str>,
+    mut uses: watch::Receiver<usize>,
+    idle: Duration,
+) {
+    while uses.wait_for(|uses| *uses == 0).await.is_ok() {
+        match tokio::time::timeout(idle, uses.changed()).await {
+            Ok(Ok(())) => {}
+            Ok(Err(_closed)) => return,
+            Err(_idle) => {
+                let Some(registry) = registry.upgrade() else { return };
+                let mut registry = registry.lock();
+                // A use begins under this lock, so none can slip in after the check.
+                if matches!(uses.has_changed(), Ok(false)) {
+                    registry.remove(&key);
+                    return;
+                }
+            }
+        }
+    }
+}
