@@ -89,6 +89,7 @@ impl Agent {
             messages: &view.transcript(),
             tools: &tools,
             on_delta: self.stream.then_some(&on_delta),
+            ..Request::default()
         };
         let response = self.model.complete(request, conversation).await?;
 

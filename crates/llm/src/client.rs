@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -20,7 +20,7 @@ use crate::chat::Chat;
 use crate::failure::{Failed, Kind, retry_after};
 use crate::profile::setup;
 use crate::wire::{Assemble, Progress, Wire};
-use crate::{Error, Model, Profile, Request, Response};
+use crate::{Bill, Error, Meter, Model, Profile, Request, Response, Tariff};
 
 const DEFAULT_RETRIES: u32 = 5;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
@@ -33,6 +33,8 @@ const LINGER: Duration = Duration::from_millis(250);
 /// A streamed token takes about 300 bytes, so this is room for 400,000.
 const MAX_REPLY_MIB: usize = 128;
 const MAX_ERROR_MIB: usize = 1;
+/// A gateway gave up waiting. The model behind it may well have gone on, and be paid for.
+const GATEWAY_TIMEOUTS: [u16; 2] = [504, 524];
 
 /// The model that `profile` describes. Nothing is sent until it is called.
 pub fn connect(profile: &Profile, key: Option<SecretString>) -> Result<Arc<dyn Model>, Error> {
@@ -77,7 +79,8 @@ impl<W: Wire> Model for Client<W> {
             self.wire.body(&request).map_err(|error| Error::BadRequest(error.to_string()))?;
         let body = Bytes::from(body);
         let tell = request.on_delta.unwrap_or(&|_| {});
-        let mut retries = Retries::new(self.profile.retries.unwrap_or(DEFAULT_RETRIES));
+        let patience = self.profile.retries.unwrap_or(DEFAULT_RETRIES);
+        let mut retries = Retries::new(if request.once { 0 } else { patience });
         loop {
             let mut spoke = false;
             let mut listener = |delta: StreamingDelta| {
@@ -86,9 +89,7 @@ impl<W: Wire> Model for Client<W> {
                     tell(delta);
                 }
             };
-            let attempt = self.attempt(body.clone(), &mut listener);
-            let failed = match within(self.silence * TIMEOUTS_PER_ATTEMPT, attempt).await.flatten()
-            {
+            let failed = match self.metered(request.meter, body.clone(), &mut listener).await? {
                 Ok(response) => return Ok(self.fill_in(response)),
                 Err(failed) => failed,
             };
@@ -97,8 +98,7 @@ impl<W: Wire> Model for Client<W> {
             let Some(wait) = wait else { return Err(error) };
             tracing::warn!("Calling the model again in {wait:.1?}. {error}");
             if spoke {
-                // What was heard cannot be taken back, so the next attempt starts a new paragraph.
-                tell(StreamingDelta { content: Some("\n\n".into()), reasoning_content: None });
+                tell(StreamingDelta::new_paragraph());
             }
             sleep(wait).await;
         }
@@ -126,14 +126,48 @@ impl<W: Wire> Client<W> {
         Ok(Self { wire, profile: profile.clone(), url, headers, key, silence: profile.timeout()? })
     }
 
-    async fn attempt(&self, body: Bytes, listener: Listener<'_>) -> Result<Response, Failed> {
+    /// One attempt, between the meter's two readings. The outer error is the meter's.
+    async fn metered(
+        &self,
+        meter: Option<&dyn Meter>,
+        body: Bytes,
+        listener: Listener<'_>,
+    ) -> Result<Result<Response, Failed>, Error> {
+        if let Some(meter) = meter {
+            meter.open().await?;
+        }
+        let (mut reply, mut refused) = (W::Reply::default(), false);
+        let attempt = self.attempt(body, &mut reply, &mut refused, listener);
+        let outcome = within(self.silence * TIMEOUTS_PER_ATTEMPT, attempt).await.flatten();
+        let response = reply.finish();
+        if let Some(meter) = meter {
+            let bill = match outcome {
+                Ok(()) => Bill::Answered(&response),
+                Err(_) if refused => Bill::Refused,
+                Err(_) => Bill::Failed(&response),
+            };
+            meter.close(bill).await;
+        }
+        Ok(outcome.map(|()| response))
+    }
+
+    /// Fills `reply`. It sets `refused` once it is certain that no model worked on the request.
+    async fn attempt(
+        &self,
+        body: Bytes,
+        reply: &mut W::Reply,
+        refused: &mut bool,
+        listener: Listener<'_>,
+    ) -> Result<(), Failed> {
         let unreached = |error| Failed::new(Kind::Unavailable, "gave no answer", describe(error));
         let post = client_for(&self.url).map_err(unreached)?.post(self.url.clone());
         let sent = post.headers(self.headers.clone()).body(body).send();
-        let answer = within(self.silence, sent).await?.map_err(unreached)?;
+        let sent = within(self.silence, sent).await?;
+        let answer = sent.inspect_err(|error| *refused = error.is_connect()).map_err(unreached)?;
 
         let status = answer.status();
         if !status.is_success() {
+            *refused = !GATEWAY_TIMEOUTS.contains(&status.as_u16());
             let wait = retry_after(answer.headers());
             let text = read_text(self.pieces(answer, MAX_ERROR_MIB)).await.unwrap_or_default();
             return Err(Failed::from_status(status.as_u16(), &text, wait));
@@ -141,17 +175,17 @@ impl<W: Wire> Client<W> {
         let media_type = answer.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
         let is_json = media_type.is_some_and(|it| it.starts_with("application/json"));
         if media_type.is_some_and(|it| it.starts_with("text/html")) {
+            *refused = true;
             return Err(Failed::new(Kind::WrongAddress, "answered with a web page", ""));
         }
         let pieces = self.pieces(answer, MAX_REPLY_MIB);
-        let mut reply = W::Reply::default();
         match is_json {
             true => listener(reply.whole(&read_text(pieces).await?)?),
-            false => read_events(pieces, &mut reply, listener).await?,
+            false => read_events(pieces, reply, listener).await?,
         }
         match reply.progress() {
             Progress::Partial => Err(broke_off("the reply is incomplete")),
-            Progress::Written | Progress::Ended => Ok(reply.finish()),
+            Progress::Written | Progress::Ended => Ok(()),
         }
     }
 
@@ -180,7 +214,8 @@ impl<W: Wire> Client<W> {
             response.id = Uuid::new_v4().to_string();
         }
         response.model.clone_from(&self.profile.model);
-        response.cost = response.cost.or_else(|| self.profile.cost(&response.usage));
+        let estimate = || Tariff::of(&self.profile, None, SystemTime::now())?.cost(&response.usage);
+        response.cost = response.cost.or_else(estimate);
         response
     }
 }

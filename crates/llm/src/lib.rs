@@ -4,8 +4,10 @@
 
 mod chat;
 mod client;
+mod failover;
 mod failure;
 mod model;
+mod prices;
 mod profile;
 mod profiles;
 mod provider;
@@ -13,7 +15,9 @@ mod secrets;
 mod wire;
 
 pub use client::connect;
+pub use failover::{Failover, Outages};
 pub use model::*;
+pub use prices::{Price, Tariff};
 pub use profile::Profile;
 pub use profiles::{Env, Profiles};
 pub use provider::{PROVIDERS, Provider};

@@ -31,6 +31,31 @@ pub struct Request<'a> {
     pub tools: &'a [Arc<ToolSchema>],
     /// Hears the reply as it is written.
     pub on_delta: Option<&'a (dyn Fn(StreamingDelta) + Sync)>,
+    /// Hears of each attempt.
+    pub meter: Option<&'a dyn Meter>,
+    /// Whether to give up at the first outage or rate limit, because another model stands by.
+    pub once: bool,
+}
+
+/// Keeps account of a call's attempts, since each may be billed.
+#[async_trait]
+pub trait Meter: Send + Sync {
+    /// An attempt is about to be sent. An error stops it, and ends the call.
+    async fn open(&self) -> Result<(), Error>;
+
+    /// The attempt has ended. One that is abandoned is never closed.
+    async fn close(&self, bill: Bill<'_>);
+}
+
+/// What is known of an attempt that has ended.
+#[derive(Clone, Copy, Debug)]
+pub enum Bill<'a> {
+    /// It was answered. Its cost is there only if the provider reported one.
+    Answered(&'a Response),
+    /// It failed, and may be billed all the same. This is as much as had come.
+    Failed(&'a Response),
+    /// It never reached the provider, or was turned away, and so costs nothing.
+    Refused,
 }
 
 /// A tool as a model is told of it.
@@ -55,7 +80,7 @@ pub struct Response {
     pub message: Message,
     /// What the provider counted.
     pub usage: Usage,
-    /// In US dollars, where the provider or the profile gives a price.
+    /// In US dollars, as the provider reports it or else at the known price.
     pub cost: Option<f64>,
 }
 
@@ -106,6 +131,9 @@ pub enum Error {
     /// The provider fell silent.
     #[error("{0}")]
     Timeout(String),
+    /// A budget is used up, so nothing was sent.
+    #[error("{0}")]
+    OverBudget(String),
 }
 
 /// Codes are OpenHands' names for the same errors.
@@ -120,6 +148,7 @@ impl From<Error> for Failure {
             Error::BadRequest(_) => "LLMBadRequestError",
             Error::Unavailable(_) => "LLMServiceUnavailableError",
             Error::Timeout(_) => "LLMTimeoutError",
+            Error::OverBudget(_) => Failure::OVER_BUDGET,
         };
         Failure::new(code, error)
     }

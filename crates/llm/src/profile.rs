@@ -9,7 +9,7 @@ use smolpaws_protocol::Object;
 use url::Url;
 
 use crate::provider::{COMPATIBLE, DEEPSEEK, OLLAMA, OPENAI, OPENROUTER};
-use crate::{Error, Provider, Usage};
+use crate::{Error, Provider};
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 300.0;
 const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
@@ -43,6 +43,9 @@ pub struct Profile {
     /// How often to repeat a call that failed for a passing reason. 5 if unset.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retries: Option<u32>,
+    /// The profiles to try, in order, when this one's provider is down or limits its rate.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fallbacks: Vec<String>,
     /// How hard a reasoning model thinks, in the provider's words, such as `low` or `high`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_effort: Option<String>,
@@ -154,17 +157,6 @@ impl Profile {
             )
         };
         self.headers.iter().map(parse).collect()
-    }
-
-    /// What `usage` costs at this profile's prices, if the prices and the counts are known.
-    pub(crate) fn cost(&self, usage: &Usage) -> Option<f64> {
-        let (input, input_price) = (usage.prompt_tokens?, self.input_cost_per_token?);
-        let cached = usage.cache_read_tokens.unwrap_or(0).min(input);
-        Some(
-            (input - cached) as f64 * input_price
-                + cached as f64 * self.cache_read_cost_per_token.unwrap_or(input_price)
-                + usage.completion_tokens? as f64 * self.output_cost_per_token?,
-        )
     }
 }
 

@@ -146,7 +146,8 @@ impl Profiles {
         Err(Error::NoModel(format!("There is no profile `{name}`. {others} it with: {HOW_TO_ADD}")))
     }
 
-    fn names(&self) -> Result<Vec<String>, Error> {
+    /// The profiles' names, sorted.
+    pub fn names(&self) -> Result<Vec<String>, Error> {
         let entries = match fs::read_dir(&self.folder) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries.and_then(Iterator::collect::<io::Result<Vec<_>>>),

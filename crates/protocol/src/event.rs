@@ -160,6 +160,8 @@ impl Failure {
     pub const KEEPS_CRASHING: &str = "RunKeepsCrashing";
     pub const STUCK: &str = "AgentStuck";
     pub const SETUP: &str = "AgentSetupError";
+    /// Its detail is the same each time that one cap stops a run in one day or month.
+    pub const OVER_BUDGET: &str = "BudgetReached";
     pub const INTERNAL: &str = "InternalError";
 
     /// A failure of the class `code`.
@@ -226,6 +228,13 @@ pub struct StreamingDelta {
     pub content: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_content: Option<String>,
+}
+
+impl StreamingDelta {
+    /// What was heard of a failed attempt cannot be taken back, so this sets the next one apart.
+    pub fn new_paragraph() -> Self {
+        Self { content: Some("\n\n".to_owned()), reasoning_content: None }
+    }
 }
 
 /// What a conversation is doing.

@@ -94,15 +94,16 @@ impl Reply {
     fn chunk(&mut self, json: &str) -> Result<StreamingDelta, Failed> {
         let chunk: Chunk = serde_json::from_str(json)
             .map_err(|_| Failed::new(Kind::Unavailable, "sent something unreadable", json))?;
+        // A chunk that reports an error may also say what the failure cost.
+        if let Some(usage) = chunk.usage {
+            self.usage = usage;
+        }
         let mut choice = chunk.choices.into_iter().flatten().next();
         if let Some(error) = chunk.error.or_else(|| choice.as_mut()?.error.take()) {
             return Err(Failed::from_report(&error));
         }
         if self.id.is_empty() {
             self.id = chunk.id.unwrap_or_default();
-        }
-        if let Some(usage) = chunk.usage {
-            self.usage = usage;
         }
         let Some(choice) = choice else { return Ok(StreamingDelta::default()) };
         match choice.finish_reason.as_deref() {

@@ -174,8 +174,12 @@ pub async fn listen(
 ) -> (Result<Response, Error>, Vec<String>) {
     let heard = Mutex::new(Vec::new());
     let on_delta = |delta: StreamingDelta| heard.lock().unwrap().extend(delta.content);
-    let request =
-        Request { system: "", messages, tools: &weather_tool(), on_delta: Some(&on_delta) };
+    let request = Request {
+        messages,
+        tools: &weather_tool(),
+        on_delta: Some(&on_delta),
+        ..Request::default()
+    };
     let outcome = connect(profile, Some(KEY.into())).unwrap().complete(request).await;
     (outcome, heard.into_inner().unwrap())
 }
