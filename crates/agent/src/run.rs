@@ -25,7 +25,7 @@ impl Agent {
     /// Runs until every message is answered. Dropping the future interrupts the run; answer the
     /// calls that it leaves open with [`View::abandon_calls`], or the next run makes them.
     pub async fn run(&self, conversation: &dyn Conversation) -> Result<Stop, Failure> {
-        let (mut steps, mut overflows, mut answering) = (0, 0, None);
+        let (mut steps, mut overflows, mut seen) = (0, 0, View::default());
         loop {
             self.make_open_calls(conversation).await;
 
@@ -37,9 +37,7 @@ impl Agent {
                 return Ok(Stop::Paused);
             }
             // Each new message brings a fresh allowance.
-            if let Some(newest) = view.newest_user_message()
-                && answering.replace(newest.id.clone()).as_ref() != Some(&newest.id)
-            {
+            if view.has_news_since(&std::mem::replace(&mut seen, view.clone())) {
                 steps = 0;
             }
             if steps >= self.max_steps {

@@ -119,16 +119,23 @@ impl View {
         })
     }
 
-    /// The newest message from a person.
-    pub fn newest_user_message(&self) -> Option<&Event> {
-        self.0.iter().rev().find(|event| event.is_user_message()).map(Arc::as_ref)
+    /// Whether a person has written since `seen` was taken.
+    pub(crate) fn has_news_since(&self, seen: &Self) -> bool {
+        self.0
+            .iter()
+            .rfind(|event| event.is_user_message())
+            .is_some_and(|newest| seen.lacks(newest))
+    }
+
+    fn lacks(&self, event: &Event) -> bool {
+        !self.0.iter().rev().any(|held| held.id == event.id)
     }
 
     /// The event that marks the messages which came after `seen` was taken, if any did.
     pub(crate) fn overtaken_since(&self, seen: &Self) -> Option<Event> {
-        let is_new = |event: &&Arc<Event>| !seen.0.iter().rev().any(|old| old.id == event.id);
         let waiting = self.0[self.end_of_calls()..].iter();
-        let ids: Vec<_> = waiting.filter(is_new).map(|event| &event.id).collect();
+        let ids: Vec<_> =
+            waiting.filter(|event| seen.lacks(event)).map(|event| &event.id).collect();
         (!ids.is_empty()).then(|| Event::state_update(StateUpdate::OVERTAKEN, ids))
     }
 }

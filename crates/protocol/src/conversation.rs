@@ -191,6 +191,9 @@ pub struct SendMessageRequest {
     pub sender: Option<String>,
     /// An extension: makes the append idempotent. Other content under the same id is a 409.
     pub event_id: Option<Uuid>,
+    /// An extension: append only if the conversation has these tags, and else answer 412.
+    #[serde(skip_serializing_if = "Tags::is_empty")]
+    pub if_tags: Tags,
 }
 
 impl SendMessageRequest {

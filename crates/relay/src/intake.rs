@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
-use smolpaws_protocol::SendMessageRequest;
+use smolpaws_protocol::{LaneRegistration, SendMessageRequest};
 use smolpaws_store::{Cached, Json};
 use uuid::Uuid;
 
@@ -80,19 +80,19 @@ impl Relay {
         let text = prompt::render(&earlier, left_out, &row.message, &TimeZone::system());
         let request = SendMessageRequest {
             event_id: Some(event_id(&row.key)),
+            if_tags: [(LaneRegistration::OWNER_TAG.to_owned(), self.owner.to_string())].into(),
             ..SendMessageRequest::text(text)
         };
 
-        if !lane.registered {
+        let mut sent = self.server.conversation(lane.conversation).send(&request).await;
+        // The conversation is not there yet, or no longer, or it is another store's.
+        if sent.as_ref().is_err_and(|error| matches!(error.status(), Some(404 | 412))) {
             self.register(lane).await?;
+            sent = self.server.conversation(lane.conversation).send(&request).await;
         }
-        if let Err(error) = self.server.conversation(lane.conversation).send(&request).await {
-            // A 404 is a conversation that the owner deleted. A 409 is this very message, worded
-            // differently before a restart.
-            lane.registered &= error.status() != Some(404);
-            if error.status() != Some(409) {
-                return Err(error.into());
-            }
+        // A 409 is this very message, worded differently before a restart.
+        if let Some(error) = sent.err().filter(|error| error.status() != Some(409)) {
+            return Err(error.into());
         }
         // If this is lost, the append is repeated, which does nothing.
         let settle = move |db: &smolpaws_store::Connection| {

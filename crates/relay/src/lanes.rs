@@ -14,7 +14,6 @@ pub struct Lane {
     pub id: LaneId,
     pub address: Address,
     pub conversation: Uuid,
-    pub registered: bool,
     scope_id: String,
     folder: String,
     title: String,
@@ -35,11 +34,10 @@ pub fn ensure(db: &Connection, address: &Address, admitted: &Admitted) -> rusqli
 impl Relay {
     pub(crate) fn lane(&self, id: LaneId) -> Result<Lane, Error> {
         let read = |row: &Row<'_>| {
-            let (Json(address), conversation, registered, scope_id, folder, title) =
-                row.try_into()?;
-            Ok(Lane { id, address, conversation, registered, scope_id, folder, title })
+            let (Json(address), conversation, scope_id, folder, title) = row.try_into()?;
+            Ok(Lane { id, address, conversation, scope_id, folder, title })
         };
-        let sql = "SELECT address, conversation, registered, scope_id, folder, title FROM lanes WHERE id = ?";
+        let sql = "SELECT address, conversation, scope_id, folder, title FROM lanes WHERE id = ?";
         Ok(self.store.read(|db| db.prepare_cached(sql)?.query_row([id], read))?)
     }
 
@@ -64,15 +62,9 @@ impl Relay {
                     self.store.write(move |db| db.run(sql, (fresh, id))).await?;
                     lane.conversation = fresh;
                 }
-                registered => break registered?,
+                registered => return Ok(registered?),
             }
         }
-        // Losing this only means registering again.
-        drop(self.store.write_unsynced(move |db| {
-            db.run("UPDATE lanes SET registered = TRUE WHERE id = ?", [id])
-        }));
-        lane.registered = true;
-        Ok(())
     }
 }
 

@@ -14,7 +14,6 @@ pub const MIGRATIONS: &[&str] = &["
         -- The owner's id, if this is their private chat, where alerts go.
         owner TEXT,
         conversation BLOB NOT NULL UNIQUE,
-        registered INTEGER NOT NULL DEFAULT FALSE,
         running INTEGER NOT NULL DEFAULT FALSE,
         -- What the current turn has sent so far.
         turn TEXT NOT NULL DEFAULT '[]',

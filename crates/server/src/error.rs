@@ -16,6 +16,8 @@ pub enum Error {
     NotFound(&'static str),
     #[error("{0}")]
     Conflict(String),
+    #[error("The conversation lacks a tag of `if_tags`.")]
+    OtherTags,
     #[error("The request is larger than the limit of {} MiB.", .0 >> 20)]
     TooLarge(usize),
     /// `place` is a path such as `["body", "agent", "tools", 0]`.
@@ -52,6 +54,7 @@ impl IntoResponse for Error {
             Self::Forbidden(_) => StatusCode::FORBIDDEN,
             Self::NotFound(_) => StatusCode::NOT_FOUND,
             Self::Conflict(_) => StatusCode::CONFLICT,
+            Self::OtherTags => StatusCode::PRECONDITION_FAILED,
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Invalid { .. } => StatusCode::UNPROCESSABLE_ENTITY,
             Self::NotServed(_) => StatusCode::NOT_IMPLEMENTED,

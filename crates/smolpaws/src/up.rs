@@ -82,6 +82,7 @@ pub async fn run(home: &Home, options: Options, channels: Channels) -> Result<()
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
+    tracing::info!("Stopping.");
     let drain = async {
         for relay in &relays {
             relay.drain().await;

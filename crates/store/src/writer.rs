@@ -1,6 +1,7 @@
 //! The one thread that writes.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -12,6 +13,9 @@ use crate::{Cached, Error, Result, Work};
 
 const BATCH: usize = 512;
 const RETRY: Duration = Duration::from_millis(500);
+
+/// How many stores wait for the disk. They share it, so the owner is told once for all.
+static HELD_UP: AtomicUsize = AtomicUsize::new(0);
 
 pub fn serve(
     connection: &Connection,
@@ -34,13 +38,17 @@ pub fn serve(
             if trouble.borrow().is_none() {
                 let (path, cause) = (path.display(), explain(&error));
                 let message = format!("Cannot write {path}: {cause}; work waits until then.");
-                tracing::error!("{message}");
+                if HELD_UP.fetch_add(1, Ordering::Relaxed) == 0 {
+                    tracing::error!("{message}");
+                }
                 trouble.send_replace(Some(message));
             }
             std::thread::sleep(RETRY);
         }
-        if trouble.send_if_modified(|trouble| trouble.take().is_some()) {
-            tracing::info!("{} can be written again.", path.display());
+        if trouble.send_if_modified(|trouble| trouble.take().is_some())
+            && HELD_UP.fetch_sub(1, Ordering::Relaxed) == 1
+        {
+            tracing::info!("The disk can be written again.");
         }
         batch.into_iter().for_each(|job| job.finish(None));
     }

@@ -46,6 +46,10 @@ impl Conversation {
         let agent = self.build_agent().ok();
 
         let created = self.edit(|state| {
+            if request.if_tags.iter().any(|(key, value)| state.record.tags.get(key) != Some(value))
+            {
+                return Err(Error::OtherTags);
+            }
             let created = request.event_id.is_none() || !self.is_repeat(state, &message)?;
             if created {
                 self.take_in(state, message, agent.as_ref(), request.run)?;

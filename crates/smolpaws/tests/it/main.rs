@@ -2,4 +2,9 @@
 #![cfg(test)]
 
 mod api;
+mod cli;
+mod confinement;
+mod crash;
+mod real_model;
+mod relay;
 mod world;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use smolpaws_client::{EventSocket, RemoteConversation};
+use smolpaws_client::{EventSocket, RemoteConversation, Resend};
 use smolpaws_protocol::{Event, Status};
 use smolpaws_testkit::{FakeTelegram, Product, Reply, ScriptedModel, soon};
 
@@ -57,9 +57,34 @@ impl World {
         self.product.write("config.toml", format!("{config}\n{telegram}"));
     }
 
+    /// Kills it and starts it again.
     pub async fn restart(&mut self) {
         self.product.kill().await;
         self.product.up().await;
+    }
+
+    /// Restarts it in good order, so that a send that has just landed is not left in doubt.
+    pub async fn stop_and_start(&mut self) {
+        self.product.terminate().await;
+        assert!(self.product.exited().await);
+        self.product.up().await;
+    }
+
+    /// Waits until what has happened so far is on disk: the API shows nothing else.
+    pub async fn all_synced(&self) {
+        self.get("/api/conversations/search").await;
+    }
+
+    /// Waits until every run under way has finished.
+    pub async fn at_rest(&self) {
+        for info in self.get("/api/conversations/search").await["items"].as_array().unwrap() {
+            let conversation =
+                self.product.client().conversation(info["id"].as_str().unwrap().parse().unwrap());
+            let mut socket = conversation.watch(Resend::Nothing).await.unwrap();
+            if socket.opening_status == Status::Running {
+                until_status(&mut socket, Status::Finished).await;
+            }
+        }
     }
 
     /// Writes to the bot in a private chat, and waits for its next message there.
