@@ -133,7 +133,11 @@ impl Command {
         tokio::task::spawn_blocking(start).await.map_err(|error| Error::Spawn(error.into()))?
     }
 
-    fn start_blocking(self, streams: [OwnedFd; 3], terminal: Option<&Path>) -> Result<Child, Error> {
+    fn start_blocking(
+        self,
+        streams: [OwnedFd; 3],
+        terminal: Option<&Path>,
+    ) -> Result<Child, Error> {
         let files = Files::new(&self.policy)?;
         let confine = || Confinement::new(&files.reach, self.policy.network, terminal);
         let confinement = self.policy.enforce.then(confine).transpose()?;

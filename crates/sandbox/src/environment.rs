@@ -63,7 +63,8 @@ pub(crate) fn prepare(files: &Files) -> Result<BTreeMap<OsString, OsString>, Err
 /// The user's git files are read as text: an agent might have a grant that lets it replace `git`.
 static GIT_CONFIG: LazyLock<String> = LazyLock::new(|| {
     let home = env::home_dir().unwrap_or_default();
-    let files = [Path::new("/etc/gitconfig"), &home.join(".config/git/config"), &home.join(".gitconfig")];
+    let files =
+        [Path::new("/etc/gitconfig"), &home.join(".config/git/config"), &home.join(".gitconfig")];
     git_config(&files.map(|file| fs::read_to_string(file).unwrap_or_default()).join("\n"))
 });
 

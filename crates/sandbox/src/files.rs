@@ -98,7 +98,8 @@ impl Files {
         }
         let draft = format!(".smolpaws-{:016x}", fastrand::u64(..));
         let replace = || {
-            let mut file = folder.open_with(&draft, OpenOptions::new().write(true).create_new(true))?;
+            let mut file =
+                folder.open_with(&draft, OpenOptions::new().write(true).create_new(true))?;
             if let Some(old) = old {
                 // Only root can keep another user's ownership.
                 let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));

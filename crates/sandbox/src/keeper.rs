@@ -107,7 +107,9 @@ impl Program {
             return Ok(());
         }
         let message: &[u8] = match self.exec() {
-            Err(error) if error.raw_os_error() == Some(libc::E2BIG) => b"The command is too long.\n",
+            Err(error) if error.raw_os_error() == Some(libc::E2BIG) => {
+                b"The command is too long.\n"
+            }
             _ => b"The command could not be started in its folder and sandbox.\n",
         };
         // SAFETY: the buffers are valid for the lengths given.

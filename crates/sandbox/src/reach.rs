@@ -41,7 +41,11 @@ impl Reach {
             if !is_beneath(path, &policy.hidden) && is_redirected(path, &changeable) {
                 return Err(Error::Redirected(path.clone()));
             }
-            fs::DirBuilder::new().recursive(true).mode(mode).create(path).map_err(Error::at(path))?;
+            fs::DirBuilder::new()
+                .recursive(true)
+                .mode(mode)
+                .create(path)
+                .map_err(Error::at(path))?;
             Ok(real(path))
         };
         let (private, workspace) = (make(&policy.private, 0o700)?, make(&policy.workspace, 0o777)?);
@@ -62,7 +66,9 @@ impl Reach {
             for path in paths {
                 let Ok(root) = fs::canonicalize(path) else { continue };
                 let is_safe = root == *path || !is_redirected(path, &changeable);
-                let is_new = !grants.iter().any(|grant| grant.allows(&root, access) && grant.except.is_empty());
+                let is_new = !grants
+                    .iter()
+                    .any(|grant| grant.allows(&root, access) && grant.except.is_empty());
                 if is_safe && is_new && !is_beneath(&root, closed) {
                     grants.push(Grant::new(root, access, closed));
                 }

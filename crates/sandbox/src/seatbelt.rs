@@ -41,7 +41,8 @@ fn arguments(reach: &Reach, network: bool, terminal: Option<&Path>) -> Vec<OsStr
     for grant in &reach.grants {
         let write = if grant.access == Access::Write { " file-write*" } else { "" };
         let root = parameter(&grant.root);
-        profile += &format!("(allow file-read* file-map-executable{write} (require-all (subpath {root})");
+        profile +=
+            &format!("(allow file-read* file-map-executable{write} (require-all (subpath {root})");
         for closed in &grant.except {
             profile += &format!(" (require-not (subpath {}))", parameter(closed));
         }
@@ -75,7 +76,11 @@ impl Confinement {
         if *WORKS { Ok(()) } else { Err(crate::Error::Unavailable(reason.to_owned())) }
     }
 
-    pub fn new(reach: &Reach, network: bool, terminal: Option<&Path>) -> Result<Self, crate::Error> {
+    pub fn new(
+        reach: &Reach,
+        network: bool,
+        terminal: Option<&Path>,
+    ) -> Result<Self, crate::Error> {
         Self::probe().map(|()| Self(arguments(reach, network, terminal)))
     }
 

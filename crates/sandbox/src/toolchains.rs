@@ -96,7 +96,8 @@ impl Toolchains {
 fn installation(entry: PathBuf, home: &Path) -> Vec<PathBuf> {
     let prefix = entry.parent().filter(|prefix| entry.ends_with("bin") && *prefix != home);
     // Only in Go's own installation are `pkg` and `src` a part of the toolchain.
-    let is_go = entry.join("gofmt").exists() && prefix.is_some_and(|it| it.join("VERSION").exists());
+    let is_go =
+        entry.join("gofmt").exists() && prefix.is_some_and(|it| it.join("VERSION").exists());
     let parts = BESIDE_BIN.iter().filter(|part| is_go || !matches!(**part, "pkg" | "src"));
     let mut found: Vec<_> = parts.filter_map(|part| Some(prefix?.join(part))).collect();
     found.push(entry);

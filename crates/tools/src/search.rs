@@ -71,7 +71,8 @@ impl Tool for Grep {
     async fn run(&self, action: GrepAction, _: Call<'_>) -> Observation {
         let root = root(&self.0, action.path.as_deref());
         let found = async {
-            let names = action.include.as_deref().filter(|it| !it.is_empty()).map(glob).transpose()?;
+            let names =
+                action.include.as_deref().filter(|it| !it.is_empty()).map(glob).transpose()?;
             let mut lines = RegexMatcherBuilder::new();
             lines.case_insensitive(true).multi_line(true).line_terminator(Some(b'\n'));
             search(&self.0, &root, names, Some(lines.build(&action.pattern)?)).await
@@ -209,7 +210,8 @@ fn report(found: Result<Found, Problem>, field: &str, root: &Path) -> Observatio
         Ok(Found { files, out_of_time }) => {
             let shown = files.iter().take(MAX_FILES);
             let paths: Vec<_> = shown.map(|(_, path)| path.display().to_string()).collect();
-            let mut text = if paths.is_empty() { "No files match.".into() } else { paths.join("\n") };
+            let mut text =
+                if paths.is_empty() { "No files match.".into() } else { paths.join("\n") };
             let truncated = out_of_time || files.len() > MAX_FILES;
             if truncated {
                 text += "\n[There may be more. Narrow the pattern or the path.]";

@@ -72,7 +72,12 @@ fn landlock_version() -> Result<i32, Error> {
     const ASK_VERSION: u32 = 1;
     // SAFETY: with this flag the kernel reads no attributes.
     let answer = unsafe {
-        libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0usize, ASK_VERSION)
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            std::ptr::null::<u8>(),
+            0usize,
+            ASK_VERSION,
+        )
     };
     let reason = match check(answer).map_err(|error| error.raw_os_error()) {
         Ok(version) => return Ok(version as i32),

@@ -47,7 +47,8 @@ pub(super) fn build(
         let Ok(fd) = rustix::fs::openat2(CWD, &path, flags, Mode::empty(), no_links) else {
             continue;
         };
-        let is_folder = rustix::fs::fstat(&fd).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_dir());
+        let is_folder =
+            rustix::fs::fstat(&fd).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_dir());
         let rights = if is_folder { rights } else { rights & AccessFs::from_file(abi) };
         if !rights.is_empty() {
             ruleset = ruleset.add_rule(PathBeneath::new(fd, rights))?;
@@ -57,7 +58,13 @@ pub(super) fn build(
 }
 
 /// Landlock has no exceptions, so a folder that holds one is granted entry by entry.
-fn cover(path: &Path, grant: &Grant, rights: BitFlags<AccessFs>, hidden: &[PathBuf], rules: &mut Rules) {
+fn cover(
+    path: &Path,
+    grant: &Grant,
+    rights: BitFlags<AccessFs>,
+    hidden: &[PathBuf],
+    rules: &mut Rules,
+) {
     let holds = |places: &[PathBuf]| places.iter().any(|place| place.starts_with(path));
     if !holds(&grant.except) {
         rules.push((path.to_owned(), rights));

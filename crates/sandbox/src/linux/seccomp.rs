@@ -105,7 +105,9 @@ fn file_changes(abi: ABI) -> Vec<Refusal> {
         refusals.extend(always([libc::SYS_truncate]));
         let mask = MaskedEq((libc::O_ACCMODE | libc::O_TRUNC) as u64);
         for mode in [libc::O_RDONLY, libc::O_ACCMODE] {
-            refusals.extend(opens.map(|(call, at)| (call, vec![(at, mask.clone(), mode | libc::O_TRUNC)])));
+            refusals.extend(
+                opens.map(|(call, at)| (call, vec![(at, mask.clone(), mode | libc::O_TRUNC)])),
+            );
         }
     }
     refusals

@@ -92,7 +92,9 @@ impl FileEditor {
         let path = Path::new(&action.path);
         if !path.is_absolute() {
             let meant = self.0.policy.workspace.join(path);
-            return Err(format!("`path` must be absolute. Did you mean {}?", meant.display()).into());
+            return Err(
+                format!("`path` must be absolute. Did you mean {}?", meant.display()).into()
+            );
         }
         let new_str = action.new_str.as_deref();
         match action.command {
@@ -101,28 +103,38 @@ impl FileEditor {
                 Ok(Done { message, old: None, new: None })
             }
             EditorCommand::Create => {
-                self.create(path, action.file_text.clone().ok_or("`create` needs `file_text`.")?).await
+                self.create(path, action.file_text.clone().ok_or("`create` needs `file_text`.")?)
+                    .await
             }
             EditorCommand::StrReplace => {
                 let old_str = action.old_str.as_deref().ok_or("`str_replace` needs `old_str`.")?;
-                self.edit(path, |old| text::replace(old, old_str, new_str.unwrap_or_default())).await
+                self.edit(path, |old| text::replace(old, old_str, new_str.unwrap_or_default()))
+                    .await
             }
             EditorCommand::Insert => {
                 let needed = action.insert_line.zip(new_str);
-                let (line, new_str) = needed.ok_or("`insert` needs `insert_line` and `new_str`.")?;
+                let (line, new_str) =
+                    needed.ok_or("`insert` needs `insert_line` and `new_str`.")?;
                 self.edit(path, |old| text::insert(old, line, new_str)).await
             }
             EditorCommand::UndoEdit => self.undo(path).await,
         }
     }
 
-    async fn view(&self, path: &Path, range: Option<&[i64]>, secrets: &Secrets) -> Result<String, Problem> {
+    async fn view(
+        &self,
+        path: &Path,
+        range: Option<&[i64]>,
+        secrets: &Secrets,
+    ) -> Result<String, Problem> {
         if self.0.kind(path).await? == Kind::Folder {
             return self.view_folder(path).await;
         }
         let bytes = self.0.read(path).await?;
         if bytes.contains(&0) {
-            return Err(format!("{} is not text. Examine it in the terminal.", path.display()).into());
+            return Err(
+                format!("{} is not text. Examine it in the terminal.", path.display()).into()
+            );
         }
         // Line numbers would break up a secret of several lines.
         let mut text = String::from_utf8_lossy(&bytes).into_owned();

@@ -126,7 +126,9 @@ impl Bash {
         let by_line = termios::tcgetattr(&self.slave)?.local_modes.contains(LocalModes::ICANON);
         if by_line && keys.split(|key| *key == b'\n').any(|line| line.len() > MAX_TYPED_LINE) {
             let advice = "Put the text in a file instead.";
-            return Err(format!("A typed line holds {MAX_TYPED_LINE} bytes at most. {advice}").into());
+            return Err(
+                format!("A typed line holds {MAX_TYPED_LINE} bytes at most. {advice}").into()
+            );
         }
         self.keys.extend(keys);
         Ok(())
@@ -259,7 +261,8 @@ async fn exchange(
 
 /// Statements that export `variables`. As builtins, they appear in no process's arguments.
 pub(super) fn exports(variables: &[(&str, &str)]) -> String {
-    let export = |(name, value): &(&str, &str)| format!("export {}; ", quote(&format!("{name}={value}")));
+    let export =
+        |(name, value): &(&str, &str)| format!("export {}; ", quote(&format!("{name}={value}")));
     variables.iter().map(export).collect()
 }
 

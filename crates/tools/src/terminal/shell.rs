@@ -65,7 +65,8 @@ impl Shell {
         in_use: InUse,
     ) -> oneshot::Receiver<Result<Outcome, Problem>> {
         let (answer, receiver) = oneshot::channel();
-        let _ = self.requests.send(Request { action, exports: bash::exports(secrets), answer, in_use });
+        let _ =
+            self.requests.send(Request { action, exports: bash::exports(secrets), answer, in_use });
         receiver
     }
 }
@@ -100,9 +101,15 @@ impl Owner {
         }
     }
 
-    async fn perform(&mut self, action: &TerminalAction, exports: &str) -> Result<Outcome, Problem> {
+    async fn perform(
+        &mut self,
+        action: &TerminalAction,
+        exports: &str,
+    ) -> Result<Outcome, Problem> {
         let timeout = check(action)?;
-        if action.reset && let Some(mut bash) = self.bash.take() {
+        if action.reset
+            && let Some(mut bash) = self.bash.take()
+        {
             self.unreported = false;
             bash.end().await;
         }
@@ -110,9 +117,11 @@ impl Owner {
         let (mut earlier, mut typed) = (String::new(), false);
         let bash = match &mut self.bash {
             Some(bash) if bash.is_busy() && is_command => {
-                return Err("Not run: the last command is still running. Send an empty command to \
+                return Err(
+                    "Not run: the last command is still running. Send an empty command to \
                     wait for it, or C-c with is_input to stop it."
-                    .into());
+                        .into(),
+                );
             }
             Some(bash) if bash.is_busy() => {
                 let keys = if action.is_input { keys(&action.command) } else { Vec::new() };
@@ -159,7 +168,8 @@ fn check(action: &TerminalAction) -> Result<Option<Duration>, Problem> {
     if action.command.contains('\0') {
         return Err("A command cannot hold a zero byte. Write it as printf '\\0'.".into());
     }
-    let duration = |seconds: f64| Duration::try_from_secs_f64(seconds.min(MAX_TIMEOUT.as_secs_f64()));
+    let duration =
+        |seconds: f64| Duration::try_from_secs_f64(seconds.min(MAX_TIMEOUT.as_secs_f64()));
     Ok(action.timeout.map(duration).transpose().map_err(|_| "`timeout` must not be negative.")?)
 }
 
