@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::pty;
+use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::unix::pipe;
 
@@ -68,7 +69,7 @@ pub struct Output {
 #[derive(Debug)]
 pub struct Terminal {
     /// Our side, which does not block.
-    pub master: OwnedFd,
+    pub master: AsyncFd<OwnedFd>,
     /// The program's side.
     pub slave: OwnedFd,
     path: PathBuf,
@@ -194,6 +195,9 @@ impl Terminal {
         let path = PathBuf::from(OsString::from_vec(pty::ptsname(&master, [])?.into_bytes()));
         let slave = rustix::fs::open(&path, flags, Mode::empty())?;
         rustix::io::ioctl_fionbio(&master, true)?;
+        #[allow(unsafe_code)]
+        // SAFETY: an `OwnedFd` stays open, as the same file, until it is dropped.
+        let master = unsafe { AsyncFd::register(master) }?;
         Ok(Self { master, slave, path })
     }
 }

@@ -24,10 +24,10 @@ use crate::Problem;
 /// when bash is ready. Options and prompts that a command set must not affect the next order.
 const SETUP: &str = concat!(
     r#"set +H +o history; unset HISTFILE MAILCHECK; "#,
-    r#"__ready() { builtin printf '%s %s\0' $? "${PWD-}" >&0; set +euv; PS0= PS1= PS2=; }; "#,
-    r#"__hook() { local code=$?; set +e; unset PROMPT_COMMAND; "#,
-    r#"PROMPT_COMMAND='{ __ready; } 2>/dev/null'; return $code; }; "#,
-    r#"__begin() { local code=$?; builtin printf '+\0' >&0; return $code; }; "#,
+    r#"__ready() { builtin printf '%s %s\0' "$?" "${PWD-}" >&0; set +euv; PS0= PS1= PS2=; }; "#,
+    r#"__hook() { local code="$?"; set +e; unset PROMPT_COMMAND; "#,
+    r#"PROMPT_COMMAND='{ __ready; } 2>/dev/null'; return "$code"; }; "#,
+    r#"__begin() { local code="$?"; builtin printf '+\0' >&0; return "$code"; }; "#,
     "__begin; __hook\n"
 );
 
@@ -82,7 +82,7 @@ impl Bash {
         let command = command.args(["--noprofile", "--norc", "--noediting", "-i"]);
         let mut bash = Self {
             child: command.spawn_on(&terminal, theirs.into()).await?,
-            master: AsyncFd::new(terminal.master)?,
+            master: terminal.master,
             slave: terminal.slave,
             modes,
             group: None,
@@ -114,8 +114,9 @@ impl Bash {
         let _ = termios::tcflush(&self.slave, QueueSelector::IFlush);
         let _ = termios::tcsetattr(&self.slave, OptionalActions::Now, &self.modes);
         let command = quote(command);
+        // After an unclosed quote, bash 5.2 misreads the first word of the next line.
         let order = format!(
-            "{{ {exports}__begin; }} 2>/dev/null; builtin eval -- {command} </dev/tty; \
+            "\n{{ {exports}__begin; }} 2>/dev/null; builtin eval -- {command} </dev/tty; \
              {{ __hook; }} 2>/dev/null\n"
         );
         self.orders = order.into_bytes().into();
@@ -213,7 +214,7 @@ impl Bash {
                     folder.clone_into(&mut self.folder);
                     self.finish(State::Ready(code.parse().unwrap_or(1)));
                 }
-                // A signal between commands makes bash report again.
+                // An empty line, or a signal between commands, makes bash report again.
                 _ => {}
             }
         }
