@@ -67,6 +67,7 @@ impl Host {
         home: &Home,
         claim: Claim,
         listen: &ServerSettings,
+        commit: &'static str,
         settings: impl Fn() -> Settings + Send + Sync + 'static,
     ) -> Result<Self, Error> {
         let address = SocketAddr::new(listen.address, listen.port);
@@ -88,7 +89,7 @@ impl Host {
         shared.answer_kept_messages(&server)?;
 
         let access = Arc::new(Access { keys, origins: listen.allow_origins.clone() });
-        let api = Api { server: server.clone(), access };
+        let api = Api { server: server.clone(), access, commit };
         let router = smolpaws_server::api::router(api, move || routes::routes(shared.clone()));
         let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
         tokio::spawn(axum::serve(listener, router.into_make_service()).into_future());

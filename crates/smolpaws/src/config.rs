@@ -40,7 +40,7 @@ pub async fn start_host(
         let config = config.get();
         Settings { sandbox: config.sandbox, agent: config.agent, scopes: config.scopes.clone() }
     };
-    Ok(Host::start(home, claim, &listen, settings).await?)
+    Ok(Host::start(home, claim, &listen, env!("SMOLPAWS_COMMIT"), settings).await?)
 }
 
 /// Adds `folder` to those of `main`. The rest of the file stays as it is.

@@ -24,6 +24,8 @@ pub use guard::Access;
 pub struct Api {
     pub server: Arc<Server>,
     pub access: Arc<Access>,
+    /// The commit that the program was built from.
+    pub commit: &'static str,
 }
 
 impl FromRef<Api> for Arc<Server> {

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 use std::time::Instant;
 
 use axum::Json;
+use axum::extract::State;
 use axum::http::{Method, Uri};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -12,7 +13,7 @@ use utoipa::ToSchema;
 use utoipa::openapi::OpenApi;
 use utoipa_axum::routes;
 
-use super::Routes;
+use super::{Api, Routes};
 use crate::Error;
 
 static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -63,22 +64,22 @@ struct ServerInfo {
 }
 
 #[utoipa::path(get, path = "/server_info", responses((status = OK, body = ServerInfo)))]
-async fn server_info() -> Json<ServerInfo> {
+async fn server_info(State(api): State<Api>) -> Json<ServerInfo> {
     Json(ServerInfo {
         title: "smolpaws",
         version: UPSTREAM_VERSION,
         sdk_version: UPSTREAM_VERSION,
         tools_version: UPSTREAM_VERSION,
         smolpaws_version: env!("CARGO_PKG_VERSION"),
-        build_git_sha: "unknown",
+        build_git_sha: api.commit,
         uptime: STARTED.elapsed().as_secs(),
         capabilities: &["idempotent_conversation_create_v1"],
     })
 }
 
 #[utoipa::path(get, path = "/", responses((status = OK, body = ServerInfo)))]
-async fn home() -> Json<ServerInfo> {
-    server_info().await
+async fn home(api: State<Api>) -> Json<ServerInfo> {
+    server_info(api).await
 }
 
 /// 501 for an operation of upstream's that has no route here, and 404 for anything else.
