@@ -68,8 +68,7 @@ pub(crate) struct Launch {
 pub(crate) fn spawn(launch: Launch) -> io::Result<tokio::process::Child> {
     let prefix = launch.confinement.as_ref().map(Confinement::prefix).unwrap_or_default();
     let reporter = ["/bin/sh", "-c", REPORTER, "sh"].map(OsString::from);
-    // Above the numbers that they will be given, so that none overwrites another.
-    let streams = launch.streams.iter().map(|fd| rustix::io::fcntl_dupfd_cloexec(fd, 4));
+    let streams = launch.streams.iter().map(above_streams);
     let program = Program {
         arguments: Strings::new(prefix.into_iter().chain(reporter).chain(launch.arguments))?,
         environment: Strings::new(launch.environment)?,
@@ -84,6 +83,11 @@ pub(crate) fn spawn(launch: Launch) -> io::Result<tokio::process::Child> {
     // SAFETY: `fork` only makes system calls, on data that was prepared above.
     unsafe { keeper.pre_exec(move || program.fork()) };
     keeper.spawn()
+}
+
+/// A copy that the child does not overwrite when it gives its streams the numbers 0 to 3.
+pub(crate) fn above_streams(fd: &OwnedFd) -> io::Result<OwnedFd> {
+    Ok(rustix::io::fcntl_dupfd_cloexec(fd, 4)?)
 }
 
 /// A [`Launch`] in a form that needs no allocation, which is forbidden after a fork.

@@ -13,7 +13,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 use seccompiler::BpfProgram;
 
 use crate::Error;
-use crate::keeper::check;
+use crate::keeper::{above_streams, check};
 use crate::reach::Reach;
 
 /// Prepared in this process, and entered by a child.
@@ -40,8 +40,9 @@ impl Confinement {
         let unavailable = |error: &dyn std::error::Error| Error::Unavailable(error.to_string());
         let ruleset = ruleset::build(version.into(), reach, terminal);
         let ruleset = ruleset.map_err(|error| unavailable(&error))?;
+        let ruleset = ruleset.ok_or_else(|| Error::Unavailable("Landlock is off".into()))?;
         Ok(Self {
-            ruleset: ruleset.ok_or_else(|| Error::Unavailable("Landlock is off".into()))?,
+            ruleset: above_streams(&ruleset).map_err(Error::Spawn)?,
             filters: seccomp::filters(version.into(), network).map_err(|it| unavailable(&it))?,
         })
     }

@@ -101,7 +101,7 @@ async fn a_new_shell_follows_one_that_ended() {
         let observation = desk.run(ending).await;
         assert_eq!(result(&observation).1, code, "{ending}");
         assert!(note(&observation, "suffix").contains("shell exited"), "{observation:?}");
-        assert_eq!(desk.sh("pwd").await.trim(), desk.path("sub"));
+        assert_eq!(desk.sh("pwd").await.trim(), desk.path("sub"), "{observation:?}");
     }
     desk.run("rmdir ../sub; exit").await;
     assert_eq!(desk.sh("basename $PWD").await, "work\n");
