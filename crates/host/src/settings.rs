@@ -104,6 +104,18 @@ pub struct Grants {
     pub read_only: Vec<Folder>,
     /// The default is true for `main` and the API, and false elsewhere.
     pub network: Option<bool>,
+    /// Tools that otherwise only `main` has.
+    pub tools: Vec<GrantedTool>,
+    /// Servers, each by the name of its `[mcp.NAME]` table.
+    pub mcp: Vec<String>,
+}
+
+/// A tool that a scope has only if it is granted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GrantedTool {
+    WebFetch,
+    WebSearch,
 }
 
 /// An absolute path, which may be written with `~`.
