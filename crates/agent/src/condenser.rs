@@ -144,12 +144,13 @@ fn starts_a_step(events: &[Arc<Event>], at: usize) -> bool {
 }
 
 /// A rough count: no tokenizer serves every provider, and an overflow is handled anyway.
+pub fn rough_tokens(parts: &[Content]) -> u64 {
+    let one = |part: &Content| part.as_text().map_or(TOKENS_PER_IMAGE, |t| t.len() as u64 / 4 + 1);
+    parts.iter().map(one).sum()
+}
+
 fn tokens(event: &Event) -> u64 {
-    let of = |parts: &[Content]| -> u64 {
-        let one =
-            |part: &Content| part.as_text().map_or(TOKENS_PER_IMAGE, |t| t.len() as u64 / 4 + 1);
-        parts.iter().map(one).sum()
-    };
+    let of = rough_tokens;
     match &event.body {
         Body::Message(said) => of(&said.llm_message.content) + of(&said.extended_content) + 1,
         Body::Action(call) => of(&call.thought) + call.tool_call.arguments.len() as u64 / 4 + 10,

@@ -50,25 +50,25 @@ pub struct Steering {
     pub rate_risk: bool,
 }
 
-/// Adds one model call to `stats`. A total becomes unknown with the first call that lacks its figure.
+/// Adds one model call to `stats`. A figure that it lacks shows in the coverage.
 pub fn add_to_stats(stats: &mut Stats, usage_id: &str, response: &Response) {
-    fn add<T: std::ops::Add<Output = T> + Copy>(
-        total: &mut Option<T>,
-        more: Option<T>,
-        first: bool,
-    ) {
-        *total = if first { more } else { total.zip(more).map(|(total, more)| total + more) };
+    fn add<T: std::iter::Sum + Copy>(total: &mut Option<T>, more: Option<T>) {
+        if more.is_some() {
+            *total = Some(total.iter().copied().chain(more).sum());
+        }
     }
-    let first = !stats.usage_to_metrics.contains_key(usage_id);
     let metrics = stats.usage_to_metrics.entry(usage_id.to_owned()).or_default();
     let (total, used) = (&mut metrics.accumulated_token_usage, response.usage);
-    add(&mut total.prompt_tokens, used.prompt_tokens, first);
-    add(&mut total.completion_tokens, used.completion_tokens, first);
-    add(&mut total.cache_read_tokens, used.cache_read_tokens, first);
-    add(&mut total.cache_write_tokens, used.cache_write_tokens, first);
-    add(&mut total.reasoning_tokens, used.reasoning_tokens, first);
-    total.per_turn_token =
-        used.prompt_tokens.zip(used.completion_tokens).map(|(read, written)| read + written);
-    add(&mut metrics.accumulated_cost, response.cost, first);
+    add(&mut total.prompt_tokens, used.prompt_tokens);
+    add(&mut total.completion_tokens, used.completion_tokens);
+    add(&mut total.cache_read_tokens, used.cache_read_tokens);
+    add(&mut total.cache_write_tokens, used.cache_write_tokens);
+    add(&mut total.reasoning_tokens, used.reasoning_tokens);
+    add(&mut metrics.accumulated_cost, response.cost);
+    let both = used.prompt_tokens.zip(used.completion_tokens).map(|(read, written)| read + written);
+    total.per_turn_token = both.or(total.per_turn_token);
+    metrics.coverage.calls += 1;
+    metrics.coverage.calls_with_usage += u64::from(both.is_some());
+    metrics.coverage.calls_with_cost += u64::from(response.cost.is_some());
     metrics.model_name.clone_from(&response.model);
 }

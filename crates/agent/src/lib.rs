@@ -28,7 +28,7 @@ mod transcript;
 mod view;
 
 pub use agent::{Agent, CountedModel, INSTRUCTIONS};
-pub use condenser::Condenser;
+pub use condenser::{Condenser, rough_tokens};
 pub use conversation::{Conversation, MakeEvents, Steering, add_to_stats};
 pub use local::LocalConversation;
 pub use run::Stop;

@@ -137,7 +137,10 @@ fn pascal_case(name: &str) -> String {
         let mut letters = word.chars();
         letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect::<String>()
     };
-    name.split('_').map(capitalized).collect()
+    // OpenHands writes `SwitchLLMAction`.
+    name.split('_')
+        .map(|word| if word == "llm" { "LLM".to_owned() } else { capitalized(word) })
+        .collect()
 }
 
 #[async_trait]

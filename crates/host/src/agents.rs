@@ -1,18 +1,22 @@
 //! Builds a conversation's agent, inside its scope.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use regex::Regex;
 use smolpaws_agent::{Agent, Condenser};
 use smolpaws_llm::Profiles;
 use smolpaws_protocol::{
-    AgentSpec, CondenserSpec, DEFAULT_STEPS, Failure, LlmSpec, SEND_MESSAGE, ToolRef,
+    AgentSpec, CondenserSpec, DEFAULT_STEPS, Failure, LlmSpec, SEND_MESSAGE, Stats, ToolRef,
 };
-use smolpaws_server::Record;
+use smolpaws_server::{Conversation, Record};
 use smolpaws_tools::{Policy, Workspaces};
+use uuid::Uuid;
 
+use crate::models::{self, Models};
 use crate::scopes::{Registry, Scope};
-use crate::{Error, Home, Settings, models};
+use crate::selection::{self, Selector};
+use crate::{Error, Home, Settings};
 
 const CHAT: &str = "\
 You are smolpaws, a personal assistant. Each message comes in a <message> tag that says who sent it \
@@ -21,8 +25,9 @@ the tags. Use `send_message` only for an update during long work.";
 
 pub struct Agents {
     home: Home,
-    settings: Box<dyn Fn() -> Settings + Send + Sync>,
+    settings: Arc<dyn Fn() -> Settings + Send + Sync>,
     pub profiles: Profiles,
+    models: Arc<Models>,
     pub scopes: Registry,
     workspaces: Workspaces,
 }
@@ -30,10 +35,17 @@ pub struct Agents {
 impl Agents {
     pub fn open(
         home: Home,
-        settings: Box<dyn Fn() -> Settings + Send + Sync>,
+        settings: Arc<dyn Fn() -> Settings + Send + Sync>,
     ) -> Result<Self, Error> {
         let (profiles, scopes) = (home.profiles(), Registry::open(home.clone())?);
-        Ok(Self { home, settings, profiles, scopes, workspaces: Workspaces::default() })
+        let models = Arc::new(Models::open(&home, settings.clone())?);
+        Ok(Self { home, settings, profiles, models, scopes, workspaces: Workspaces::default() })
+    }
+
+    /// What chooses a conversation's models.
+    pub fn selector(&self, conversation: &Arc<Conversation>) -> Result<Arc<Selector>, Failure> {
+        let scope = self.scopes.scope_of(&conversation.record())?;
+        Ok(Selector::new(&self.models, conversation, &scope, conversation.spec()?.llm))
     }
 }
 
@@ -60,18 +72,21 @@ pub fn chat_agent() -> AgentSpec {
     }
 }
 
+#[async_trait::async_trait]
 impl smolpaws_server::Host for Agents {
     fn check(&self, spec: &AgentSpec) -> Result<(), String> {
         tool_names(spec).map(drop)
     }
 
-    fn agent(&self, record: &Record, stored: AgentSpec) -> Result<Agent, Failure> {
+    fn agent(&self, conversation: &Arc<Conversation>, stored: AgentSpec) -> Result<Agent, Failure> {
+        let record = &conversation.record();
         let (scope, settings) = (self.scopes.scope_of(record)?, (self.settings)());
         let in_chat = scope.platform.is_some();
         let spec = if in_chat { chat_agent() } else { stored };
         let policy = scope.policy(self.home.root(), &settings);
 
-        let model = models::resolve(&spec.llm, &self.profiles);
+        let selector = Selector::new(&self.models, conversation, &scope, spec.llm.clone());
+        let model = selector.agent();
         let mut agent = Agent::new(model.model);
         (agent.model.usage_id, agent.stream) = (model.usage_id, spec.llm.stream);
         agent.max_steps = match in_chat {
@@ -79,10 +94,11 @@ impl smolpaws_server::Host for Agents {
             false => record.max_iterations,
         };
         agent.context = surroundings(&scope, &policy);
-        agent.condenser = spec.condenser.as_ref().and_then(|spec| self.condenser(spec));
+        agent.condenser = spec.condenser.as_ref().and_then(|spec| condenser(spec, &selector));
 
         let workspace = self.workspaces.local(&record.id.to_string(), policy);
         let names = tool_names(&spec).map_err(|problem| Failure::new(Failure::SETUP, problem))?;
+        selector.equip(&mut agent, &names, in_chat);
         let names = names.into_iter().chain(in_chat.then_some(SEND_MESSAGE));
         names
             .filter_map(|name| smolpaws_tools::by_name(name, &workspace))
@@ -99,7 +115,17 @@ impl smolpaws_server::Host for Agents {
         Ok(agent.with_skills(context.skills))
     }
 
+    fn stats(&self, conversation: Uuid) -> Stats {
+        let stats = self.models.ledger.stats(conversation);
+        stats.inspect_err(|error| tracing::error!("Cannot read usage: {error}")).unwrap_or_default()
+    }
+
+    async fn copy_stats(&self, source: Uuid, fork: Uuid) -> Result<(), smolpaws_server::Error> {
+        Ok(self.models.ledger.copy_stats(source, fork).await?)
+    }
+
     fn deleted(&self, record: &Record) {
+        self.models.ledger.forget_stats(record.id);
         self.workspaces.close(&record.id.to_string());
         // A chat's scope outlives its conversations.
         if let Ok(Scope { platform: None, private, .. }) = self.scopes.scope_of(record) {
@@ -108,24 +134,27 @@ impl smolpaws_server::Host for Agents {
     }
 }
 
-impl Agents {
-    fn condenser(&self, spec: &CondenserSpec) -> Option<Condenser> {
-        let CondenserSpec::Summarizing { llm, max_size, max_tokens, keep_first } = spec else {
-            return None;
-        };
-        let default = Condenser::default();
-        Some(Condenser {
-            model: llm.as_ref().map(|llm| models::resolve(llm, &self.profiles)),
-            max_size: max_size.unwrap_or(default.max_size),
-            max_tokens: *max_tokens,
-            keep_first: keep_first.unwrap_or(default.keep_first),
-        })
-    }
+fn condenser(spec: &CondenserSpec, selector: &Arc<Selector>) -> Option<Condenser> {
+    let CondenserSpec::Summarizing { llm, max_size, max_tokens, keep_first } = spec else {
+        return None;
+    };
+    let default = Condenser::default();
+    Some(Condenser {
+        model: Some(selector.condenser(llm.clone())),
+        max_size: max_size.unwrap_or(default.max_size),
+        max_tokens: *max_tokens,
+        keep_first: keep_first.unwrap_or(default.keep_first),
+    })
 }
 
 /// The tools that `spec` asks for, by the names that the model calls.
 fn tool_names(spec: &AgentSpec) -> Result<Vec<&'static str>, String> {
-    let served = || smolpaws_tools::NAMES.into_iter().filter(|name| *name != SEND_MESSAGE);
+    let served = || {
+        smolpaws_tools::NAMES
+            .into_iter()
+            .chain(selection::tools::NAMES)
+            .filter(|name| *name != SEND_MESSAGE)
+    };
     // Clients also write a tool's class: `FileEditorTool` for `file_editor`.
     let find = |asked: &str| {
         let class = asked.strip_suffix("Tool").unwrap_or(asked);

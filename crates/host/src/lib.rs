@@ -5,8 +5,10 @@ mod home;
 mod models;
 mod routes;
 mod scopes;
+mod selection;
 mod settings;
 mod terminal;
+mod usage;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -24,6 +26,7 @@ use agents::Agents;
 pub use home::{Claim, Home};
 pub use settings::*;
 pub use terminal::TerminalMessage;
+pub use usage::{Account, Budget, Gauge, Ledger, Report, Totals};
 
 /// Why the host could not start.
 #[derive(Debug, thiserror::Error)]
@@ -83,7 +86,7 @@ impl Host {
         let client = Client::new(&url, &own_key)?;
         let keys = vec![own_key.clone(), home.api_key()?];
 
-        let agents = Arc::new(Agents::open(home.clone(), Box::new(settings))?);
+        let agents = Arc::new(Agents::open(home.clone(), Arc::new(settings))?);
         let server = Server::open(&home.database("events"), vault(home)?, agents.clone())?;
         let shared = Arc::new(Shared { agents, terminal: terminal::relay(home, client.clone())? });
         shared.answer_kept_messages(&server)?;

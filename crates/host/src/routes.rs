@@ -21,6 +21,7 @@ pub fn routes(shared: Arc<Shared>) -> Routes {
         .routes(routes!(terminal_conversation))
         .routes(routes!(terminal_message))
         .routes(routes!(models_changed))
+        .merge(crate::selection::routes::routes())
         .layer(Extension(shared))
 }
 

@@ -7,7 +7,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use smolpaws_llm::Price;
 use smolpaws_protocol::LaneRegistration;
+
+use crate::Budget;
 
 /// What is read again before each run.
 #[derive(Clone, Default)]
@@ -15,6 +18,25 @@ pub struct Settings {
     pub sandbox: Sandbox,
     pub agent: AgentSettings,
     pub scopes: Arc<Scopes>,
+    pub budget: Budget,
+    pub prices: Arc<Prices>,
+}
+
+/// `[prices]`: the owner's prices.
+pub type Prices = HashMap<ModelKey, Price>;
+
+/// `provider/model`, as `smolpaws usage` shows it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ModelKey(pub(crate) String);
+
+impl TryFrom<String> for ModelKey {
+    type Error = &'static str;
+
+    fn try_from(key: String) -> Result<Self, Self::Error> {
+        let fix = r#"write "provider/model", as `smolpaws profile list` shows it"#;
+        key.contains('/').then_some(Self(key)).ok_or(fix)
+    }
 }
 
 /// `sandbox`: whether tools are confined.
@@ -63,6 +85,11 @@ impl ScopeKey {
         Self(LaneRegistration::MAIN.to_owned())
     }
 
+    /// Whether it is a chat's, and not the owner's.
+    pub(crate) fn is_guest(&self) -> bool {
+        self.0.contains(':') && Self::covering(&self.0).len() == 1
+    }
+
     /// The keys whose grants apply to `scope`: its own, and its family's.
     pub(crate) fn covering(scope: &str) -> Vec<Self> {
         let family = match scope.split_once(':') {
@@ -108,6 +135,9 @@ pub struct Grants {
     pub tools: Vec<GrantedTool>,
     /// Servers, each by the name of its `[mcp.NAME]` table.
     pub mcp: Vec<String>,
+    /// The model profiles that its agent may switch to or ask. `main`'s may use all.
+    pub profiles: Vec<String>,
+    pub budget: Budget,
 }
 
 /// A tool that a scope has only if it is granted.

@@ -37,9 +37,7 @@ impl Profiles {
     pub fn model(&self, name: Option<&str>) -> Result<Arc<dyn Model>, Error> {
         let name = match name {
             Some(name) => name.to_owned(),
-            None => self.default()?.ok_or_else(|| {
-                Error::NoModel(format!("No model is set up yet. Add one with: {HOW_TO_ADD}"))
-            })?,
+            None => self.require_default()?,
         };
         let profile = self.get(&name)?;
         let stored = self.secrets.get(&key_name(&name))?;
@@ -112,6 +110,12 @@ impl Profiles {
         let chosen = files::read_text(&self.folder.join("default"))?.unwrap_or_default();
         let names = self.names()?;
         Ok(names.iter().find(|name| *name == chosen.trim()).or(names.first()).cloned())
+    }
+
+    /// The name of the default profile, or an error that says how to add one.
+    pub fn require_default(&self) -> Result<String, Error> {
+        let none = || Error::NoModel(format!("No model is set up yet. Add one with: {HOW_TO_ADD}"));
+        self.default()?.ok_or_else(none)
     }
 
     /// Makes a profile the default.

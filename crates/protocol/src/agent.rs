@@ -32,7 +32,7 @@ pub struct ToolRef {
 }
 
 /// A model, named `provider/model`.
-#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct LlmSpec {
     pub model: String,
     pub api_key: Option<String>,

@@ -248,7 +248,7 @@ pub struct Stats {
     pub usage_to_metrics: BTreeMap<String, Metrics>,
 }
 
-/// Totals over model calls. A total is left out once any call lacked the figure.
+/// Totals over the model calls that gave each figure. One that no call gave is left out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Metrics {
@@ -258,6 +258,18 @@ pub struct Metrics {
     pub accumulated_cost: Option<f64>,
     #[serde(deserialize_with = "or_default")]
     pub accumulated_token_usage: TokenUsage,
+    pub coverage: Coverage,
+}
+
+/// An extension: which calls the totals cover. The others used an unknown amount more.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Coverage {
+    /// The calls that may have been billed, those under way included.
+    pub calls: u64,
+    /// Those whose input and output are known.
+    pub calls_with_usage: u64,
+    /// Those whose cost is known.
+    pub calls_with_cost: u64,
 }
 
 /// Token totals.

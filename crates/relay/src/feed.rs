@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use smolpaws_protocol::{Feed, FeedQuery, LaneRegistration, Status};
+use smolpaws_protocol::{Body, Failure, Feed, FeedQuery, LaneRegistration, Status};
 use smolpaws_store::{Cached, Connection, Json};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -80,9 +80,13 @@ impl Relay {
             };
             seen.running =
                 change.event.status().map_or(seen.running, |status| status == Status::Running);
-            let words = seen.turn.hear(&change.event);
-            deliveries
-                .extend(words.map(|words| self.delivery(seen.lane, &change.event.id, &words)));
+            let Some(words) = seen.turn.hear(&change.event) else { continue };
+            match &change.event.body {
+                Body::ConversationError(failure) if failure.code == Failure::OVER_BUDGET => {
+                    deliveries.extend(self.over_budget(seen.lane, &words, &failure.detail)?);
+                }
+                _ => deliveries.push(self.delivery(seen.lane, &change.event.id, &words)),
+            }
         }
         let seen: Vec<_> = lanes.into_values().collect();
         let (lanes, to_wake): (_, Vec<_>) =

@@ -89,14 +89,30 @@ impl Relay {
         Ok(causes.pop().map(again))
     }
 
-    /// Tells the owner's private chat, if there is one, of something that failed for good.
-    pub(crate) async fn alert(self: &Arc<Self>, cause: &str, text: &str) -> Result<(), Error> {
+    /// What a run's end at a cap brings: `notice` for its chat, and the way to raise the cap for
+    /// the owner. Their cause is the cap and not the event, so each chat is told once.
+    pub(crate) fn over_budget(
+        &self,
+        lane: LaneId,
+        notice: &Outgoing,
+        cap: &str,
+    ) -> Result<impl Iterator<Item = Delivery>, Error> {
+        let (owners, cause) = (self.owners_lane()?, |lane| format!("budget:{lane}:{cap}"));
+        let alert = owners.map(|owners| self.notice(owners, &cause(owners), cap));
+        let told = (owners != Some(lane)).then(|| self.delivery(lane, &cause(lane), notice));
+        Ok(told.into_iter().chain(alert))
+    }
+
+    fn owners_lane(&self) -> Result<Option<LaneId>, Error> {
         let owner = (self.rules)().owner.map(|id| id.0);
         // Whoever was the owner before must hear nothing more.
         let sql = "SELECT id FROM lanes WHERE owner = ? ORDER BY id DESC LIMIT 1";
-        let Some(lane) = self.store.read(|db| db.first(sql, [owner], |row| row.get(0)))? else {
-            return Ok(());
-        };
+        Ok(self.store.read(|db| db.first(sql, [owner], |row| row.get(0)))?)
+    }
+
+    /// Tells the owner's private chat, if there is one, of something that failed for good.
+    pub(crate) async fn alert(self: &Arc<Self>, cause: &str, text: &str) -> Result<(), Error> {
+        let Some(lane) = self.owners_lane()? else { return Ok(()) };
         let alert = self.notice(lane, &format!("{cause}:alert"), text);
         self.store.write(move |db| alert.queue(db)).await?;
         self.wake(Job::Outbox, [lane]);

@@ -59,6 +59,11 @@ fn notice(failure: &Failure) -> String {
                 adds one with `smolpaws profile add`."
                 .to_owned();
         }
+        Failure::OVER_BUDGET => {
+            return "I have reached my spending limit, and will be quiet until it renews or my \
+                owner raises it. Your messages are kept: write again then, and I will continue."
+                .to_owned();
+        }
         Failure::OUTCOME_UNKNOWN => {
             "I was restarted in the middle of an action and cannot tell whether it took effect, so I stopped"
         }

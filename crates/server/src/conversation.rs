@@ -19,7 +19,7 @@ use uuid::Uuid;
 use crate::log::{self, Changes, Entry};
 use crate::record::{Progress, Record, now};
 use crate::run::Run;
-use crate::{Error, Server};
+use crate::{Error, Host, Server};
 
 /// How far a socket may fall behind before it is closed. Its client then reconnects and catches up.
 const SOCKET_BACKLOG: usize = 8192;
@@ -34,6 +34,7 @@ pub struct Conversation {
 }
 
 pub struct State {
+    host: Arc<dyn Host>,
     pub record: Arc<Record>,
     pub progress: Progress,
     /// In memory while `viewers` is above zero.
@@ -210,8 +211,9 @@ impl Conversation {
 }
 
 impl State {
-    pub fn new(record: Record, progress: Progress) -> Self {
+    pub fn new(record: Record, progress: Progress, host: Arc<dyn Host>) -> Self {
         Self {
+            host,
             record: Arc::new(record),
             progress,
             view: None,
@@ -272,7 +274,7 @@ impl State {
     }
 
     pub fn info(&self) -> ConversationInfo {
-        self.record.info(&self.progress)
+        self.record.info(&self.progress, self.host.stats(self.record.id))
     }
 
     /// Shows sockets an event that is never stored, after all that is in the log now.

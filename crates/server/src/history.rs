@@ -46,14 +46,16 @@ impl Conversation {
         };
         let creation = self.server.create_with(record, |state| {
             state.progress.newest_timestamp = progress.newest_timestamp;
-            if fork.reset_metrics == Some(false) {
-                state.progress.stats = progress.stats;
-            }
             state.draft().changes.copied = branch.iter().map(|(seq, _)| *seq).collect();
             state.move_to(branch);
         });
         match creation.await? {
-            (fork, true) => Ok(fork),
+            (new, true) => {
+                if fork.reset_metrics == Some(false) {
+                    self.server.host.copy_stats(self.id, new.id).await?;
+                }
+                Ok(new)
+            }
             (other, false) => {
                 Err(Error::Conflict(format!("Conversation {} exists already.", other.id)))
             }

@@ -11,6 +11,7 @@ mod record;
 mod registry;
 mod run;
 mod secrets;
+mod switch;
 mod vault;
 
 use std::collections::HashMap;
@@ -19,21 +20,29 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use smolpaws_agent::Agent;
-use smolpaws_protocol::{AgentSpec, Failure};
+use smolpaws_protocol::{AgentSpec, Failure, Stats};
 use uuid::Uuid;
 
 pub use conversation::Conversation;
 pub use error::Error;
 pub use record::Record;
+pub use switch::Switch;
 pub use vault::Vault;
 
 /// Decides what a conversation's agent is and what it may touch.
+#[async_trait::async_trait]
 pub trait Host: Send + Sync + 'static {
     /// Says what is wrong with an agent that could never run here.
     fn check(&self, spec: &AgentSpec) -> Result<(), String>;
 
     /// Builds the agent. It is called for each message and each run, so it must be quick.
-    fn agent(&self, record: &Record, spec: AgentSpec) -> Result<Agent, Failure>;
+    fn agent(&self, conversation: &Arc<Conversation>, spec: AgentSpec) -> Result<Agent, Failure>;
+
+    /// What a conversation's model calls have used. It must be quick, and leave conversations alone.
+    fn stats(&self, conversation: Uuid) -> Stats;
+
+    /// Starts a fork's stats at those of its source.
+    async fn copy_stats(&self, source: Uuid, fork: Uuid) -> Result<(), Error>;
 
     /// A conversation was deleted: end what its tools keep alive.
     fn deleted(&self, record: &Record);

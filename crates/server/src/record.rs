@@ -11,8 +11,6 @@ use smolpaws_protocol::{
 };
 use uuid::Uuid;
 
-use crate::vault::redacted;
-
 /// A conversation's settings. They change rarely.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
@@ -26,7 +24,7 @@ pub struct Record {
     pub client_tools: Vec<ClientTool>,
     pub max_iterations: u32,
     pub(crate) created_at: Timestamp,
-    /// `{"agent": …, "secrets": …}`, as the client sent them, with each secret sealed.
+    /// `{"agent": …, "secrets": …, "switch": …}`, as the client sent them, with each secret sealed.
     pub(crate) sealed: Value,
     pub(crate) stuck: Option<StuckThresholds>,
     pub(crate) autotitle: bool,
@@ -45,7 +43,6 @@ pub struct Progress {
     pub leaf_event_id: Option<String>,
     pub last_user_message_id: Option<String>,
     pub newest_timestamp: String,
-    pub stats: Stats,
     pub activated_skills: Vec<String>,
     /// The user has asked the run to stop.
     pub pausing: bool,
@@ -79,7 +76,7 @@ impl Record {
         }
     }
 
-    pub(crate) fn info(&self, progress: &Progress) -> ConversationInfo {
+    pub(crate) fn info(&self, progress: &Progress, stats: Stats) -> ConversationInfo {
         let (forked_from, forked_at) = self.forked_from.clone().unzip();
         let rest = json!({
             // The log is in SQLite, but Python's client insists on a folder's name.
@@ -104,10 +101,10 @@ impl Record {
             max_iterations: self.max_iterations,
             confirmation_policy: self.confirmation_policy,
             leaf_event_id: progress.leaf_event_id.clone(),
-            stats: progress.stats.clone(),
+            stats,
             created_at: self.created_at,
             updated_at: progress.updated_at,
-            agent: redacted(&self.sealed["agent"]),
+            agent: self.shown_agent(),
             rest: if let Value::Object(rest) = rest { rest } else { Object::new() },
         }
     }

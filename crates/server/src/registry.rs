@@ -32,7 +32,7 @@ impl Server {
         let (conversation, created) = self.find_or(record.id, || {
             self.check_agent(&record.sealed["agent"], "body.agent")?;
             self.vault.seal(&mut record.sealed);
-            let mut state = State::new(record, Progress::default());
+            let mut state = State::new(record, Progress::default(), self.host.clone());
             state.change_record(|_| ());
             prepare(&mut state);
             Ok(state)
@@ -59,7 +59,7 @@ impl Server {
         }
         // Each write holds its conversation until it commits, so the disk is up to date.
         let (state, created) = match self.log.load(id)? {
-            Some((record, progress)) => (State::new(record, progress), false),
+            Some((record, progress)) => (State::new(record, progress, self.host.clone()), false),
             None => (make()?, true),
         };
         let conversation = Arc::new(Conversation::new(self.clone(), state));

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use smolpaws_files::{self as files, Watched};
-use smolpaws_host::{AgentSettings, Claim, Home, Host, Sandbox, Scopes, ServerSettings, Settings};
+use smolpaws_host::{
+    AgentSettings, Budget, Claim, Home, Host, Ledger, Prices, Sandbox, Scopes, ServerSettings,
+    Settings,
+};
 use toml_edit::{Array, DocumentMut, Item, Table};
 
 #[derive(Default, Deserialize)]
@@ -16,6 +19,8 @@ pub struct Config {
     pub server: ServerSettings,
     agent: AgentSettings,
     pub scopes: Arc<Scopes>,
+    budget: Budget,
+    prices: Arc<Prices>,
     pub telegram: Option<smolpaws_telegram::Config>,
 }
 
@@ -35,12 +40,25 @@ pub async fn start_host(
 ) -> Result<Host> {
     let mut listen = config.get().server.clone();
     listen.port = port.unwrap_or(listen.port);
-    let config = config.clone();
-    let settings = move || {
+    Ok(Host::start(home, claim, &listen, env!("SMOLPAWS_COMMIT"), settings(config.clone())).await?)
+}
+
+/// The usage records, whether or not a host runs.
+pub fn open_ledger(home: &Home) -> Result<Ledger> {
+    Ok(Ledger::open(home, Arc::new(settings(open(home)?)))?)
+}
+
+fn settings(config: Live) -> impl Fn() -> Settings {
+    move || {
         let config = config.get();
-        Settings { sandbox: config.sandbox, agent: config.agent, scopes: config.scopes.clone() }
-    };
-    Ok(Host::start(home, claim, &listen, env!("SMOLPAWS_COMMIT"), settings).await?)
+        Settings {
+            sandbox: config.sandbox,
+            agent: config.agent,
+            scopes: config.scopes.clone(),
+            budget: config.budget,
+            prices: config.prices.clone(),
+        }
+    }
 }
 
 /// Adds `folder` to those of `main`. The rest of the file stays as it is.

@@ -3,7 +3,9 @@
 pub mod chat;
 mod config;
 mod profile;
+mod trial;
 mod up;
+mod usage;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -31,9 +33,11 @@ enum Command {
     Up(up::Options),
     /// Run the host alone: the agent-server API, without channels
     Serve(up::Options),
-    /// Add, list and remove models
+    /// Add, list, test and remove models
     #[command(subcommand)]
     Profile(profile::Command),
+    /// Show what model calls have used and cost, and the budgets
+    Usage(usage::Options),
     /// Print the API key
     Key,
 }
@@ -54,6 +58,7 @@ impl Cli {
             Command::Up(options) => up::run(&home, options, up::Channels::All).await?,
             Command::Serve(options) => up::run(&home, options, up::Channels::None).await?,
             Command::Profile(command) => command.run(&home).await?,
+            Command::Usage(options) => usage::run(&home, options).await?,
             Command::Key => println!("{}", home.api_key()?),
         }
         Ok(ExitCode::SUCCESS)

@@ -16,6 +16,8 @@ pub enum Command {
     Add(Add),
     /// List the models
     List,
+    /// Make a real call with a tool, and explain what goes wrong
+    Test { name: String },
     /// Remove a model and its key
     Remove { name: String },
     /// Make a model the default
@@ -37,6 +39,9 @@ pub struct Add {
     /// Read a key from standard input and store it with the profile
     #[arg(long)]
     key_stdin: bool,
+    /// A profile to use while this one's provider is down or limits its rate. It may be repeated
+    #[arg(long = "fallback", value_name = "NAME")]
+    fallbacks: Vec<String>,
 }
 
 impl Command {
@@ -48,6 +53,7 @@ impl Command {
                 announce(home).await;
             }
             Self::List => list(&profiles)?,
+            Self::Test { name } => crate::trial::run(home, &name).await?,
             Self::Remove { name } => profiles.remove(&name)?,
             Self::Default { name } => profiles.set_default(&name)?,
         }
@@ -62,7 +68,12 @@ impl Add {
         let model = model.with_context(|| {
             format!("{} has no default model. Name one with --model.", provider.label)
         })?;
-        let profile = Profile { base_url: self.base_url, ..Profile::new(provider.id, model) };
+        self.fallbacks.iter().try_for_each(|name| profiles.get(name).map(drop))?;
+        let profile = Profile {
+            base_url: self.base_url,
+            fallbacks: self.fallbacks,
+            ..Profile::new(provider.id, model)
+        };
         profile.validate()?;
         let lacks_key =
             profile.own_provider().is_some_and(|it| it.needs_key && profiles.env_key(it).is_none());
@@ -95,7 +106,8 @@ fn list(profiles: &Profiles) -> Result<()> {
     for (name, profile) in all {
         let mark = if default.as_ref() == Some(&name) { '*' } else { ' ' };
         let address = profile.base_url.map(|url| format!(" at {url}")).unwrap_or_default();
-        println!("{mark} {name:width$}  {}/{}{address}", profile.provider_id, profile.model);
+        let then: String = profile.fallbacks.iter().map(|it| format!(", then {it}")).collect();
+        println!("{mark} {name:width$}  {}/{}{address}{then}", profile.provider_id, profile.model);
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod failures;
 mod llama_server;
+mod prices;
 mod profiles;
 mod replies;
 mod requests;

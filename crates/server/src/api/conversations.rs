@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use smolpaws_protocol::{
-    ConfirmationPolicy, ConversationInfo, LaneRegistration, LlmSpec, Page, SecurityAnalyzer,
+    ConfirmationPolicy, ConversationInfo, LaneRegistration, Page, SecurityAnalyzer,
     StartConversationRequest, Status, Tags,
 };
 use utoipa::{IntoParams, ToSchema};
@@ -33,7 +33,6 @@ pub fn routes() -> Routes {
         .routes(routes!(set_secrets))
         .routes(routes!(set_confirmation_policy))
         .routes(routes!(set_security_analyzer))
-        .routes(routes!(switch_llm))
         .routes(routes!(condense))
         .routes(routes!(ask_agent))
         .routes(routes!(agent_final_response))
@@ -237,20 +236,6 @@ async fn set_security_analyzer(
             })
             .await,
     )
-}
-
-#[derive(Deserialize, ToSchema)]
-struct SwitchLlm {
-    #[schema(value_type = LlmSpec)]
-    llm: Value,
-}
-
-/// Changes the agent's model, from its next run on.
-#[utoipa::path(post, path = "/api/conversations/{conversation_id}/switch_llm", request_body = SwitchLlm,
-    responses((status = OK, body = Success)))]
-async fn switch_llm(Loaded(conversation): Loaded, Body(body): Body<SwitchLlm>) -> Answer {
-    conversation.server.check_agent(&json!({"llm": body.llm}), "body")?;
-    done(conversation.update(|record| record.sealed["agent"]["llm"] = body.llm).await)
 }
 
 /// Shortens the model's view now. 409 if the agent has no condenser.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use smolpaws_agent::{Agent, MakeEvents, Secrets, Steering, View, add_to_stats};
+use smolpaws_agent::{Agent, MakeEvents, Secrets, Steering, View};
 use smolpaws_llm::Response;
 use smolpaws_protocol::{AgentSpec, Body, Event, Failure, Source, StateUpdate, StreamingDelta};
 
@@ -125,19 +125,19 @@ impl smolpaws_agent::Conversation for Attached {
             .show(|_| Event::new(Source::Agent, Body::StreamingDelta(delta)));
     }
 
-    fn count(&self, usage_id: &str, response: &Response) {
-        let mut state = self.conversation.state.lock();
-        add_to_stats(&mut state.progress.stats, usage_id, response);
-        let update = Event::state_update(StateUpdate::STATS, &state.progress.stats);
-        state.append([update]);
+    /// The host has the call on record already. Clients that keep a copy of the stats are told.
+    fn count(&self, _: &str, _: &Response) {
+        let Conversation { id, server, state, .. } = &*self.conversation;
+        let mut state = state.lock();
+        state.append([Event::state_update(StateUpdate::STATS, server.host.stats(*id))]);
     }
 }
 
 impl Conversation {
-    pub(super) fn build_agent(&self) -> Result<Agent, Failure> {
+    pub(super) fn build_agent(self: &Arc<Self>) -> Result<Agent, Failure> {
         let record = self.record();
         let (spec, secrets) = self.unseal(&record)?;
-        let mut agent = self.server.host.agent(&record, spec)?;
+        let mut agent = self.server.host.agent(self, spec)?;
         agent.stuck = record.stuck;
         if !secrets.is_empty() {
             let names: Vec<_> = secrets.keys().map(|name| format!("${name}")).collect();
@@ -145,6 +145,11 @@ impl Conversation {
             agent.context += &format!("\n\nSecrets: {}. {rule}.", names.join(", "));
         }
         Ok(agent)
+    }
+
+    /// Its agent as it was created, with its keys in the clear.
+    pub fn spec(&self) -> Result<AgentSpec, Failure> {
+        self.unseal(&self.record()).map(|(spec, _)| spec)
     }
 
     fn unseal(&self, record: &Record) -> Result<(AgentSpec, Sources), Failure> {

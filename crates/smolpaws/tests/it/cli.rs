@@ -102,7 +102,7 @@ async fn chat_offers_the_repository_shows_the_work_and_stops_on_ctrl_c() {
 
     let terminal = smolpaws_sandbox::Terminal::open().unwrap();
     let (slave, master) =
-        (|| terminal.slave.try_clone().unwrap(), || terminal.master.try_clone().unwrap());
+        (|| terminal.slave.try_clone().unwrap(), || terminal.master.get_ref().try_clone().unwrap());
     let mut chat = world
         .product
         .command(&[])

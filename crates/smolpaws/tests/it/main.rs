@@ -2,9 +2,13 @@
 #![cfg(test)]
 
 mod api;
+mod budgets;
 mod cli;
 mod confinement;
 mod crash;
+mod failover;
 mod real_model;
 mod relay;
+mod selection;
+mod usage;
 mod world;
