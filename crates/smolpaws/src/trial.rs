@@ -31,7 +31,7 @@ pub async fn run(home: &Home, name: &str) -> Result<()> {
     let counts_usage = round_trip(&*model).await?;
     println!("{name} works: it called a tool and used the result, in {:.1?}.", started.elapsed());
     if !counts_usage {
-        println!("Its server reports no usage, so budgets count a guess of its input.");
+        println!("Its server reports no usage, so budgets count a guess.");
     }
     warn_of_unusable(&profiles, &fallbacks);
     Ok(())

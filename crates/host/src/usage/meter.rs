@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use smolpaws_agent::rough_tokens;
 use smolpaws_llm::{Bill, Error, Meter, Model, Profile, Request, Response, Tariff, Usage};
+use smolpaws_protocol::Message;
 
 use super::{Account, Charge, Ending, Ledger, Opened, Parties};
 use crate::ModelKey;
@@ -67,7 +68,7 @@ impl Meter for Call<'_> {
         let price =
             settings.prices.get(&ModelKey(format!("{}/{}", parties.provider, parties.model)));
         let tariff = Tariff::of(profile, price.copied(), SystemTime::now());
-        let reserved = self.charge(Usage::default(), None, tariff);
+        let reserved = self.charge(Usage::default(), 0, None, tariff);
         let opened = ledger.open_call(parties.clone(), settings, reserved).await;
         let opened = opened
             .map_err(|error| Error::Setup(format!("The call could not be recorded: {error}")))?
@@ -107,15 +108,21 @@ impl Call<'_> {
             billed: Some(Response { id, model, usage, cost: amount, ..Response::default() }),
             cost_unit: cost.map(|(_, unit, _)| unit),
             cost_source: cost.map(|(.., source)| source),
-            charge: self.charge(usage, amount, tariff),
+            charge: self.charge(usage, guess_tokens(&response.message), amount, tariff),
             ..unbilled
         }
     }
 
-    /// What budgets are charged, with the guess in place of input that is unknown.
-    fn charge(&self, usage: Usage, cost: Option<f64>, tariff: Option<Tariff>) -> Charge {
+    /// What budgets are charged, with guesses in place of what is unknown.
+    fn charge(
+        &self,
+        usage: Usage,
+        output: u64,
+        cost: Option<f64>,
+        tariff: Option<Tariff>,
+    ) -> Charge {
         let input = usage.prompt_tokens.unwrap_or(self.guess);
-        let output = usage.completion_tokens.unwrap_or(0);
+        let output = usage.completion_tokens.unwrap_or(output);
         let filled = Usage { prompt_tokens: Some(input), completion_tokens: Some(output), ..usage };
         Charge::new(cost.or_else(|| tariff?.cost(&filled)), input + output)
     }
@@ -133,9 +140,12 @@ fn plausible(usage: Usage) -> Usage {
 }
 
 fn guess_input(request: &Request<'_>) -> u64 {
-    let calls = request.messages.iter().flat_map(|message| &message.tool_calls);
-    let bytes = request.system.len()
-        + request.tools.iter().map(|tool| tool.description.len()).sum::<usize>()
-        + calls.map(|call| call.arguments.len()).sum::<usize>();
-    bytes as u64 / 4 + request.messages.iter().map(|it| rough_tokens(&it.content)).sum::<u64>()
+    let tools = request.tools.iter().map(|tool| tool.description.len());
+    let instructions = request.system.len() + tools.sum::<usize>();
+    instructions as u64 / 4 + request.messages.iter().map(guess_tokens).sum::<u64>()
+}
+
+fn guess_tokens(message: &Message) -> u64 {
+    let arguments = message.tool_calls.iter().map(|call| call.arguments.len());
+    rough_tokens(&message.content) + arguments.sum::<usize>() as u64 / 4
 }

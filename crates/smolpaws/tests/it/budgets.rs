@@ -69,7 +69,7 @@ async fn a_run_stops_before_its_next_call_and_tokens_count_where_no_price_is_kno
 }
 
 #[tokio::test]
-async fn the_owners_chats_share_one_budget_and_yesterdays_spending_counts_for_the_month_alone() {
+async fn the_owners_chats_share_one_budget_and_a_daily_cap_renews() {
     let world = answering(&format!("{PRICES}[scopes.main.budget]\ndaily_usd = 0.1")).await;
     assert!(world.product.run(&["chat", "--message", "Hello."]).await.success);
     assert!(world.ask(OWNER, "Hello.").await.contains("daily_usd"));

@@ -31,6 +31,15 @@ impl World {
     }
 }
 
+/// The address of a model server that answers every request with this one chunk.
+async fn always_streaming(chunk: &Value) -> String {
+    let answer = ([(CONTENT_TYPE, "text/event-stream")], format!("data: {chunk}\n\n"));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/v1", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+    url
+}
+
 fn thought() -> Value {
     json!({"thought": "Hm."})
 }
@@ -144,11 +153,7 @@ async fn each_billed_failure_has_a_record_and_a_reported_cost_keeps_its_unit() {
             "completion_tokens_details": {"reasoning_tokens": 30},
         },
     });
-    let answer = ([(CONTENT_TYPE, "text/event-stream")], format!("data: {chunk}\n\n"));
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}/v1", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
-
+    let url = always_streaming(&chunk).await;
     let world = World::start_with("[prices]\n\"openrouter/m\" = { input = 1, output = 1 }").await;
     let llm = json!({"model": "openrouter/m", "base_url": url, "num_retries": 1});
     let conversation = world.create(json!({"agent": {"llm": llm}})).await;
@@ -162,6 +167,18 @@ async fn each_billed_failure_has_a_record_and_a_reported_cost_keeps_its_unit() {
         (used(&report, "monthly_usd"), &report["total"]["estimated_cost"]),
         (1.0, &json!(null))
     );
+}
+
+#[tokio::test]
+async fn a_server_that_reports_no_usage_still_meets_the_cap() {
+    let choice = json!({"delta": {"content": "word ".repeat(8000)}, "finish_reason": "stop"});
+    let url = always_streaming(&json!({"choices": [choice]})).await;
+    let world = World::start_with("[budget]\nmonthly_tokens = 10000").await;
+    let conversation = world.create(json!({"agent": {"llm": {"base_url": url}}})).await;
+    conversation.ask("One.").await.unwrap();
+    assert!(conversation.ask("Two.").await.unwrap_err().to_string().contains("monthly_tokens"));
+    let fields = ["outcome", "input_tokens", "output_tokens", "cost"];
+    assert_eq!(world.records(&fields).await, json!([["answered", null, null, null]]));
 }
 
 #[tokio::test]
