@@ -31,6 +31,7 @@ impl Agent {
     pub(crate) fn events_of(&self, response: Response, steering: Steering) -> (Vec<Event>, Next) {
         let Response { id, message: mut reply, .. } = response;
         if reply.tool_calls.is_empty() {
+            reply.response_id = None;
             let llm_response_id = Some(id);
             let said = MessageEvent { llm_message: reply, llm_response_id, ..Default::default() };
             let said = Event::new(Source::Agent, Body::Message(said));

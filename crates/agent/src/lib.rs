@@ -18,6 +18,7 @@ mod aside;
 mod calls;
 mod condenser;
 mod conversation;
+mod left_out;
 mod local;
 mod run;
 mod secrets;

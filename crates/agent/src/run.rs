@@ -20,12 +20,17 @@ pub enum Stop {
 
 /// How often in a row a request that overflows is shortened and sent again.
 const OVERFLOW_TRIES: u32 = 5;
+/// How often in a row a model that is cut off may try again. Each try costs a whole reply.
+const CUT_OFF_TRIES: u32 = 2;
+const CUT_OFF: &str = "Your reply was cut off, so none of it was kept or run. Try again with less \
+    at once: fewer calls, and long content in several parts.";
 
 impl Agent {
     /// Runs until every message is answered. Dropping the future interrupts the run; answer the
     /// calls that it leaves open with [`View::abandon_calls`], or the next run makes them.
     pub async fn run(&self, conversation: &dyn Conversation) -> Result<Stop, Failure> {
         let (mut steps, mut overflows, mut seen) = (0, 0, View::default());
+        let mut cut_offs = 0;
         loop {
             self.make_open_calls(conversation).await;
 
@@ -59,13 +64,23 @@ impl Agent {
             }
 
             match self.step(&view, steering, conversation).await {
-                Ok(Next::Go) => (steps, overflows) = (steps + 1, 0),
+                Ok(Next::Go) => (steps, overflows, cut_offs) = (steps + 1, 0, 0),
                 Ok(Next::Confirm) => return Ok(Stop::WaitingForConfirmation),
                 Err(Error::ContextOverflow(_))
                     if overflows < OVERFLOW_TRIES
                         && self.relieve(Pressure::Overflow, &view, conversation).await? =>
                 {
                     overflows += 1;
+                }
+                Err(Error::Rejected { what, message })
+                    if let Some(marker) = view.leave_out(what) =>
+                {
+                    tracing::warn!("Going on without what was refused. {message}");
+                    conversation.append(vec![marker]);
+                }
+                Err(Error::CutOff(_)) if cut_offs < CUT_OFF_TRIES => {
+                    cut_offs += 1;
+                    conversation.append(vec![nudge(CUT_OFF)]);
                 }
                 Err(error) => return Err(error.into()),
             }

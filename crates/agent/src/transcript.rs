@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smolpaws_protocol::{ActionEvent, Body, Content, Event, Message, Role, ToolCall};
 
 use crate::View;
+use crate::left_out::LeftOut;
 use crate::view::{answered_call, as_call};
 
 impl View {
@@ -14,7 +15,10 @@ impl View {
         let (mut messages, mut rest) = (Vec::with_capacity(self.events().len()), self.events());
         while let Some(first) = rest.first() {
             let Some(call) = as_call(first) else {
-                messages.extend(message_of(first));
+                match LeftOut::of(first) {
+                    Some(left_out) => messages.iter_mut().for_each(|it| left_out.strip(it)),
+                    None => messages.extend(message_of(first)),
+                }
                 rest = &rest[1..];
                 continue;
             };
@@ -56,6 +60,7 @@ fn push_step(step: &[Arc<Event>], messages: &mut Vec<Message>) {
         role: Role::Assistant,
         content: first.thought.clone(),
         reasoning: first.reasoning.clone(),
+        response_id: Some(first.llm_response_id.clone()),
         tool_calls: calls.iter().map(|call| replayable(call)).collect(),
         ..Message::default()
     });
@@ -98,6 +103,7 @@ pub(crate) fn message_of(event: &Event) -> Option<Message> {
     match &event.body {
         Body::Message(said) => {
             let mut message = Message { tool_calls: Vec::new(), ..said.llm_message.clone() };
+            message.response_id.clone_from(&said.llm_response_id);
             message.content.extend_from_slice(&said.extended_content);
             message
                 .content

@@ -8,6 +8,8 @@ use smolpaws_protocol::{
     ActionEvent, AgentErrorEvent, Body, Event, Source, StateUpdate, UserRejectObservation,
 };
 
+use crate::left_out::LeftOut;
+
 /// The events that the model sees, in the order in which it sees them: a pure fold of the log.
 ///
 /// A result follows its call even if a message was logged in between, a summary stands where the
@@ -29,7 +31,8 @@ impl View {
         Self(events)
     }
 
-    /// Its events. A `Condensation` among them stands for its summary.
+    /// Its events. A `Condensation` among them stands for its summary, and a state update for
+    /// something that is left out of the events before it.
     pub fn events(&self) -> &[Arc<Event>] {
         &self.0
     }
@@ -37,7 +40,9 @@ impl View {
     /// Whether `event` can change a view.
     pub fn is_changed_by(event: &Event) -> bool {
         match &event.body {
-            Body::StateUpdate(update) => update.key == StateUpdate::OVERTAKEN,
+            Body::StateUpdate(update) => {
+                matches!(update.key.as_str(), StateUpdate::OVERTAKEN | StateUpdate::LEFT_OUT)
+            }
             Body::SystemPrompt(_) | Body::Message(_) | Body::Action(_) | Body::Condensation(_) => {
                 true
             }
@@ -50,10 +55,17 @@ impl View {
         if !Self::is_changed_by(&event) {
             return;
         }
+        if let Some(left_out) = LeftOut::of(&event) {
+            return left_out.place(event, &mut self.0);
+        }
         match &event.body {
             Body::Condensation(condensation) => {
                 let forgotten: HashSet<_> = condensation.forgotten_event_ids.iter().collect();
-                self.0.retain(|kept| !forgotten.contains(&kept.id) && !is_summary(kept));
+                // A marker outlasts its neighbours, since it also covers the start that is kept.
+                self.0.retain(|kept| {
+                    !forgotten.contains(&kept.id) && !is_summary(kept)
+                        || LeftOut::of(kept).is_some()
+                });
                 if condensation.summary.is_some() {
                     let offset = condensation.summary_offset.unwrap_or(0).min(self.0.len());
                     self.0.insert(offset, event);

@@ -14,13 +14,20 @@ use smolpaws_protocol::StreamingDelta;
 use sse_stream::SseByteStream;
 use tokio::time::{sleep, timeout};
 use url::Url;
-use uuid::Uuid;
 
+use crate::capabilities::window;
 use crate::chat::Chat;
 use crate::failure::{Failed, Kind, retry_after};
+use crate::gemini::Gemini;
+use crate::history::turns;
+use crate::messages::Messages;
+use crate::origin::Origin;
 use crate::profile::setup;
+use crate::responses::Responses;
 use crate::wire::{Assemble, Progress, Wire};
-use crate::{Bill, Error, Meter, Model, Profile, Request, Response, Tariff};
+use crate::{
+    AuthType, Bill, Error, Format, Meter, Model, Profile, Provider, Request, Response, Tariff,
+};
 
 const DEFAULT_RETRIES: u32 = 5;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
@@ -39,6 +46,9 @@ const GATEWAY_TIMEOUTS: [u16; 2] = [504, 524];
 /// The model that `profile` describes. Nothing is sent until it is called.
 pub fn connect(profile: &Profile, key: Option<SecretString>) -> Result<Arc<dyn Model>, Error> {
     profile.validate()?;
+    if profile.auth_type == AuthType::Subscription {
+        return Err(setup("A subscription needs a home's login. Use `Profiles::connect`."));
+    }
     let key = clean_key(key)?;
     if let Some(provider) = profile.own_provider().filter(|it| it.needs_key && key.is_none()) {
         return Err(setup(format!(
@@ -47,7 +57,12 @@ pub fn connect(profile: &Profile, key: Option<SecretString>) -> Result<Arc<dyn M
             provider.key_env.unwrap_or_default()
         )));
     }
-    Ok(Arc::new(Client::new(Chat::new(profile), profile, key)?))
+    Ok(match profile.format.unwrap_or(Provider::find(&profile.provider_id)?.format) {
+        Format::ChatCompletions => Arc::new(Client::new(Chat::new(profile), profile, key)?),
+        Format::Responses => Arc::new(Client::new(Responses::new(profile), profile, key)?),
+        Format::Messages => Arc::new(Client::new(Messages::new(profile), profile, key)?),
+        Format::Gemini => Arc::new(Client::new(Gemini::new(profile), profile, key)?),
+    })
 }
 
 /// A key without the white space that pasting adds. A blank one is none.
@@ -61,8 +76,9 @@ pub(crate) fn clean_key(key: Option<SecretString>) -> Result<Option<SecretString
     Ok((!key.is_empty()).then(|| key.into()))
 }
 
-struct Client<W> {
+pub(crate) struct Client<W> {
     wire: W,
+    origin: Origin,
     profile: Profile,
     url: Url,
     headers: HeaderMap,
@@ -75,9 +91,7 @@ type Listener<'a> = &'a mut (dyn FnMut(StreamingDelta) + Send);
 #[async_trait]
 impl<W: Wire> Model for Client<W> {
     async fn complete(&self, request: Request<'_>) -> Result<Response, Error> {
-        let body =
-            self.wire.body(&request).map_err(|error| Error::BadRequest(error.to_string()))?;
-        let body = Bytes::from(body);
+        let body = self.body(&request).map_err(|error| Error::BadRequest(error.to_string()))?;
         let tell = request.on_delta.unwrap_or(&|_| {});
         let patience = self.profile.retries.unwrap_or(DEFAULT_RETRIES);
         let mut retries = Retries::new(if request.once { 0 } else { patience });
@@ -91,7 +105,7 @@ impl<W: Wire> Model for Client<W> {
             };
             let failed = match self.metered(request.meter, body.clone(), &mut listener).await? {
                 Ok(response) => return Ok(self.fill_in(response)),
-                Err(failed) => failed,
+                Err(failed) => failed.blame(request.messages),
             };
             let wait = retries.wait_after(&failed);
             let error = failed.into_error(&self.url, self.key.as_ref());
@@ -105,17 +119,22 @@ impl<W: Wire> Model for Client<W> {
     }
 
     fn max_input_tokens(&self) -> Option<u64> {
-        self.profile.max_input_tokens
+        window(&self.profile)
     }
 }
 
 impl<W: Wire> Client<W> {
-    fn new(wire: W, profile: &Profile, key: Option<SecretString>) -> Result<Self, Error> {
+    pub fn new(wire: W, profile: &Profile, key: Option<SecretString>) -> Result<Self, Error> {
         let mut url = profile.url()?;
-        // People also paste the whole endpoint as the base URL.
-        let base = url.path().trim_end_matches('/').trim_end_matches(W::PATH);
-        url.set_path(&format!("{base}{}", W::PATH));
+        url.set_path(&wire.path(url.path().trim_end_matches('/')));
+        let origin = Origin::new(&url, &profile.model);
+        for (name, value) in W::QUERY {
+            url.query_pairs_mut().append_pair(name, value);
+        }
         let mut headers = profile.header_map()?;
+        for (name, value) in W::HEADERS {
+            headers.entry(*name).or_insert(HeaderValue::from_static(value));
+        }
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if let Some(key) = &key {
             let (name, value) = W::key_header(key.expose_secret());
@@ -123,7 +142,13 @@ impl<W: Wire> Client<W> {
             value.set_sensitive(true);
             headers.insert(name, value);
         }
-        Ok(Self { wire, profile: profile.clone(), url, headers, key, silence: profile.timeout()? })
+        let silence = profile.timeout()?;
+        Ok(Self { wire, origin, profile: profile.clone(), url, headers, key, silence })
+    }
+
+    fn body(&self, request: &Request<'_>) -> serde_json::Result<Bytes> {
+        let turns = turns(request.messages, &self.origin, self.wire.call_ids());
+        self.wire.body(request, &turns).map(Bytes::from)
     }
 
     /// One attempt, between the meter's two readings. The outer error is the meter's.
@@ -139,7 +164,12 @@ impl<W: Wire> Client<W> {
         let (mut reply, mut refused) = (W::Reply::default(), false);
         let attempt = self.attempt(body, &mut reply, &mut refused, listener);
         let outcome = within(self.silence * TIMEOUTS_PER_ATTEMPT, attempt).await.flatten();
-        let response = reply.finish();
+        let (cut, mut response) = (reply.cut(), reply.finish());
+        let settle = |()| cut.map_or(Ok(()), |cut| cut.settle(&mut response.message).map(listener));
+        let outcome = outcome.and_then(settle);
+        if outcome.is_ok() {
+            self.origin.mark(&mut response);
+        }
         if let Some(meter) = meter {
             let bill = match outcome {
                 Ok(()) => Bill::Answered(&response),
@@ -210,9 +240,6 @@ impl<W: Wire> Client<W> {
     }
 
     fn fill_in(&self, mut response: Response) -> Response {
-        if response.id.is_empty() {
-            response.id = Uuid::new_v4().to_string();
-        }
         response.model.clone_from(&self.profile.model);
         let estimate = || Tariff::of(&self.profile, None, SystemTime::now())?.cost(&response.usage);
         response.cost = response.cost.or_else(estimate);

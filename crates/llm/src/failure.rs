@@ -5,11 +5,14 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
+use smolpaws_protocol::Message;
 use url::{Position, Url};
 
-use crate::Error;
+use crate::wire::Cut;
+use crate::{Error, Material};
 
 const MAX_DETAIL_CHARS: usize = 600;
+pub(crate) const CHECK_THE_KEY: &str = "Check the key.";
 
 /// Codes and phrases for a request that does not fit the window, in lower case.
 const OVERFLOW: &[&str] = &[
@@ -25,6 +28,8 @@ const OVERFLOW: &[&str] = &[
     "context size has been exceeded",
     "exceeds the maximum number of tokens",
     "longer than the model's context length",
+    "exceed context limit",
+    "reduce the length of the messages",
 ];
 
 /// Codes and phrases for an account that is out of credit, which waiting does not mend.
@@ -34,7 +39,43 @@ const QUOTA: &[&str] = &[
     "insufficient balance",
     "insufficient credits",
     "credit balance is too low",
+    "usage_limit_reached",
+    "usage_not_included",
 ];
+
+/// Phrases for a wrong key from providers that answer it with a 400.
+const WRONG_KEY: &[&str] = &["api_key_invalid", "incorrect api key"];
+
+/// Phrases with which a refusal blames reasoning that was sent back.
+const REASONING: &[&str] = &[
+    "signature",
+    "encrypted",
+    "thinking block",
+    "`thinking`",
+    "redacted_thinking",
+    "type 'reasoning'",
+    "'rs_",
+    "reasoning_content",
+    "reasoning_details",
+];
+
+/// Phrases with which a refusal blames an image, or a size that only images reach.
+const IMAGES: &[&str] = &[
+    "image",
+    " vision",
+    "multimodal",
+    "mime",
+    "media_type",
+    "inline_data",
+    "file_uri",
+    "fetch content",
+    "download",
+    "content must be a string",
+    "payload size",
+];
+
+/// Phrases that blame an image even under the status of an outage or a wrong address.
+const SURELY_IMAGES: &[&str] = &["image input", "load image", "decode image", "process image"];
 
 /// One failed attempt. It may quote a key, so only [`Failed::into_error`] tells it.
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +96,10 @@ pub(crate) enum Kind {
     Quota,
     Overflow,
     BadRequest,
+    /// A bad request, for its size in bytes.
+    TooLarge,
+    Rejected(Material),
+    CutOff(Cut),
     /// The address is not that of a model API, or has no such model.
     WrongAddress,
     Unavailable,
@@ -92,9 +137,28 @@ impl Failed {
                 (Some("rate_limit_exceeded"), _) | (_, Some("rate_limit_error")) => 429,
                 (Some("invalid_api_key"), _) | (_, Some("authentication_error")) => 401,
                 (_, Some("invalid_request_error")) => 400,
+                (Some(code), _) if code.starts_with("invalid_") || code.contains("image") => 400,
                 _ => 500,
             });
         Self::new(classify(status, &error.to_string()), "reported an error", words_of(error))
+    }
+
+    /// Names what in `messages` was refused, if the server's words point at something there.
+    pub fn blame(mut self, messages: &[Message]) -> Self {
+        let words = self.detail.to_lowercase();
+        let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
+        let is_blamed = |what: &Material| match (self.kind, what) {
+            (Kind::BadRequest, Material::Reasoning) => mentions(REASONING),
+            (Kind::BadRequest, Material::Images) => mentions(IMAGES),
+            (Kind::TooLarge, Material::Images) => true,
+            (Kind::Unavailable | Kind::WrongAddress, Material::Images) => mentions(SURELY_IMAGES),
+            _ => false,
+        };
+        let mut blamed = [Material::Reasoning, Material::Images].into_iter().filter(is_blamed);
+        if let Some(what) = blamed.find(|what| messages.iter().any(|it| what.is_in(it))) {
+            self.kind = Kind::Rejected(what);
+        }
+        self
     }
 
     /// The error for callers: one bounded line without `key`.
@@ -110,14 +174,17 @@ impl Failed {
         };
         match self.kind {
             Kind::Auth if key.is_none() => Error::Auth(told + " Add the profile with a key."),
-            Kind::Auth => Error::Auth(told + " Check the key."),
+            Kind::Auth => Error::Auth(format!("{told} {CHECK_THE_KEY}")),
             Kind::RateLimited => {
                 Error::RateLimited { message: told, retry_after: self.retry_after }
             }
             Kind::Quota => {
                 Error::RateLimited { message: told + " Check your credit.", retry_after: None }
             }
-            Kind::Overflow => Error::ContextOverflow(told),
+            Kind::Overflow | Kind::TooLarge => Error::ContextOverflow(told),
+            Kind::Rejected(what) => Error::Rejected { what, message: told },
+            Kind::CutOff(Cut::Limit) => Error::CutOff(told + " `maxOutputTokens` sets it."),
+            Kind::CutOff(Cut::Filter) => Error::CutOff(told),
             Kind::BadRequest => Error::BadRequest(told),
             Kind::WrongAddress => Error::BadRequest(
                 told + " Check the model's name and the base URL, which often ends in /v1.",
@@ -136,9 +203,11 @@ fn classify(status: u16, body: &str) -> Kind {
         402 => Kind::Quota,
         _ if mentions(QUOTA) => Kind::Quota,
         401 | 403 => Kind::Auth,
+        400 if mentions(WRONG_KEY) => Kind::Auth,
         429 => Kind::RateLimited,
         // Some servers and proxies report an overflow as their own failure.
         _ if mentions(OVERFLOW) => Kind::Overflow,
+        413 => Kind::TooLarge,
         408 => Kind::ServerTimeout,
         300..=399 | 404 | 405 => Kind::WrongAddress,
         500.. => Kind::Unavailable,

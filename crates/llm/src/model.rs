@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use smolpaws_protocol::{Failure, Message, StreamingDelta};
+use smolpaws_protocol::{Failure, Message, Reasoning, StreamingDelta};
 
 /// Anything that can continue a transcript.
 #[async_trait]
@@ -125,6 +125,17 @@ pub enum Error {
     /// The provider will never accept this request.
     #[error("{0}")]
     BadRequest(String),
+    /// The provider will not accept something in the transcript. Without it, the request may pass.
+    #[error("{message}")]
+    Rejected {
+        /// What to leave out.
+        what: Material,
+        /// The provider's words.
+        message: String,
+    },
+    /// The provider stopped the reply amid its calls, or before any text. None of it can be used.
+    #[error("{0}")]
+    CutOff(String),
     /// The provider could not be reached, broke off, or failed on its side.
     #[error("{0}")]
     Unavailable(String),
@@ -136,6 +147,26 @@ pub enum Error {
     OverBudget(String),
 }
 
+/// A kind of thing in a transcript that a conversation can do without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Material {
+    /// Images, from people or from tools.
+    Images,
+    /// What the model thought, with its signatures.
+    Reasoning,
+}
+
+impl Material {
+    /// Whether `message` holds any.
+    pub fn is_in(self, message: &Message) -> bool {
+        match self {
+            Self::Images => message.content.iter().any(|part| part.as_text().is_none()),
+            Self::Reasoning => message.reasoning != Reasoning::default(),
+        }
+    }
+}
+
 /// Codes are OpenHands' names for the same errors.
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
@@ -145,7 +176,8 @@ impl From<Error> for Failure {
             Error::Auth(_) => "LLMAuthenticationError",
             Error::RateLimited { .. } => "LLMRateLimitError",
             Error::ContextOverflow(_) => "LLMContextWindowExceedError",
-            Error::BadRequest(_) => "LLMBadRequestError",
+            Error::BadRequest(_) | Error::Rejected { .. } => "LLMBadRequestError",
+            Error::CutOff(_) => "LLMNoResponseError",
             Error::Unavailable(_) => "LLMServiceUnavailableError",
             Error::Timeout(_) => "LLMTimeoutError",
             Error::OverBudget(_) => Failure::OVER_BUDGET,

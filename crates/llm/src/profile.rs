@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use smolpaws_protocol::Object;
 use url::Url;
 
-use crate::provider::{COMPATIBLE, DEEPSEEK, OLLAMA, OPENAI, OPENROUTER};
-use crate::{Error, Provider};
+use crate::provider::{ANTHROPIC, COMPATIBLE, GEMINI, LM_STUDIO, OLLAMA, OPENAI};
+use crate::{Error, Format, Provider};
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 300.0;
 const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
@@ -25,6 +25,12 @@ pub struct Profile {
     /// An address to use instead of the provider's own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base_url: Option<String>,
+    /// A wire format to use instead of the provider's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub format: Option<Format>,
+    /// What pays for the calls.
+    #[serde(default, skip_serializing_if = "AuthType::is_key")]
+    pub auth_type: AuthType,
     /// The sampling temperature.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub temperature: Option<f64>,
@@ -66,10 +72,32 @@ pub struct Profile {
     pub extra_body: Object,
 }
 
+/// What a profile shows its provider.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AuthType {
+    /// A key, where one is needed.
+    #[default]
+    ApiKey,
+    /// The home's ChatGPT login. Calls go to ChatGPT, whatever address and format the profile gives.
+    Subscription,
+}
+
+impl AuthType {
+    fn is_key(&self) -> bool {
+        *self == Self::ApiKey
+    }
+}
+
 impl Profile {
     /// A profile with every setting at its default.
     pub fn new(provider: impl Into<String>, model: impl Into<String>) -> Self {
         Self { provider_id: provider.into(), model: model.into(), ..Self::default() }
+    }
+
+    /// A profile that calls one of [`ChatGpt::MODELS`](crate::ChatGpt::MODELS) on a subscription.
+    pub fn subscription(model: impl Into<String>) -> Self {
+        Self { auth_type: AuthType::Subscription, ..Self::new(OPENAI, model) }
     }
 
     /// The profile for one of OpenHands' `provider/model` names. `openai/x` goes out as `x`.
@@ -78,11 +106,17 @@ impl Profile {
     /// one, [`connect`](crate::connect) refuses the profile.
     pub fn from_litellm(model: &str, base_url: Option<&str>) -> Self {
         let base_url = base_url.map(|url| url.trim_end_matches('/')).filter(|url| !url.is_empty());
-        let (prefix, name) = model.split_once('/').unwrap_or((OPENAI, model));
+        let (prefix, name) = model.split_once('/').unwrap_or(match model {
+            _ if model.starts_with("claude-") => (ANTHROPIC, model),
+            _ if model.starts_with("gemini-") && base_url.is_none() => (GEMINI, model),
+            _ => (OPENAI, model),
+        });
         let mut profile = match prefix {
-            OPENAI | DEEPSEEK | OPENROUTER => Self::new(prefix, name),
-            OLLAMA | "ollama_chat" => Self::new(OLLAMA, name),
-            "litellm_proxy" | "hosted_vllm" | "lm_studio" => Self::new(COMPATIBLE, name),
+            "chatgpt" => return Self::subscription(name),
+            "ollama_chat" => Self::new(OLLAMA, name),
+            "lm_studio" => Self::new(LM_STUDIO, name),
+            "litellm_proxy" | "hosted_vllm" => Self::new(COMPATIBLE, name),
+            _ if Provider::find(prefix).is_ok() => Self::new(prefix, name),
             _ if base_url.is_some() => Self::new(COMPATIBLE, model),
             _ => Self::new(prefix, name),
         };
@@ -111,15 +145,28 @@ impl Profile {
         if prices.into_iter().flatten().any(|price| !price.is_finite() || price < 0.0) {
             return Err(setup("A cost per token must be zero or more."));
         }
-        if ["messages", "tools"].iter().any(|field| self.extra_body.contains_key(*field)) {
-            return Err(setup("`extraBody` cannot set `messages` or `tools`. Remove them."));
+        let ours = [
+            "messages",
+            "input",
+            "contents",
+            "system",
+            "systemInstruction",
+            "instructions",
+            "tools",
+        ];
+        if let Some(field) = ours.iter().find(|field| self.extra_body.contains_key(**field)) {
+            return Err(setup(format!("`extraBody` cannot set `{field}`. Remove it.")));
+        }
+        if self.auth_type == AuthType::Subscription && self.provider_id != OPENAI {
+            return Err(setup("Only the provider `openai` takes a subscription."));
         }
         Ok(())
     }
 
     /// The provider, if calls go to its own address. Only then may its key go along.
     pub fn own_provider(&self) -> Option<&'static Provider> {
-        let provider = Provider::find(&self.provider_id).ok()?;
+        let provider =
+            Provider::find(&self.provider_id).ok().filter(|_| self.auth_type.is_key())?;
         let own = Url::parse(provider.base_url?).ok()?;
         (self.url().ok()?.origin() == own.origin()).then_some(provider)
     }

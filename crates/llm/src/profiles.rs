@@ -9,7 +9,7 @@ use smolpaws_files::{self as files, Lock};
 
 use crate::client::clean_key;
 use crate::profile::setup;
-use crate::{Error, Model, Profile, Provider, SecretStore, connect};
+use crate::{AuthType, ChatGpt, Error, Model, Profile, Provider, SecretStore, connect};
 
 /// Looks up an environment variable.
 pub type Env = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
@@ -22,6 +22,7 @@ const KEY_HEADERS: [&str; 4] = ["authorization", "api-key", "x-api-key", "x-goog
 /// Each call reads the few small files that it needs, so it sees other processes' changes.
 #[derive(Clone)]
 pub struct Profiles {
+    home: PathBuf,
     folder: PathBuf,
     secrets: SecretStore,
     env: Env,
@@ -30,7 +31,8 @@ pub struct Profiles {
 impl Profiles {
     /// The profiles of `home`. Providers' keys are looked up in `env`.
     pub fn new(home: &Path, env: Env) -> Self {
-        Self { folder: home.join("profiles"), secrets: SecretStore::new(home), env }
+        let (folder, secrets) = (home.join("profiles"), SecretStore::new(home));
+        Self { home: home.to_owned(), folder, secrets, env }
     }
 
     /// The model of the profile `name`, or of the default one.
@@ -41,7 +43,26 @@ impl Profiles {
         };
         let profile = self.get(&name)?;
         let stored = self.secrets.get(&key_name(&name))?;
-        connect(&profile, stored.or_else(|| self.env_key(profile.own_provider()?)))
+        self.connect(&profile, stored)
+    }
+
+    /// The model of any profile: with the home's login, or `key`, or else the environment's key.
+    pub fn connect(
+        &self,
+        profile: &Profile,
+        key: Option<SecretString>,
+    ) -> Result<Arc<dyn Model>, Error> {
+        match profile.auth_type {
+            AuthType::Subscription => self.chatgpt().model(profile),
+            AuthType::ApiKey => {
+                connect(profile, key.or_else(|| self.env_key(profile.own_provider()?)))
+            }
+        }
+    }
+
+    /// The home's ChatGPT login.
+    pub fn chatgpt(&self) -> ChatGpt {
+        ChatGpt::new(&self.home, &self.env)
     }
 
     /// The key that the environment holds for a provider's own address.

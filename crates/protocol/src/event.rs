@@ -206,6 +206,8 @@ impl StateUpdate {
     /// Ids of messages that came while the model wrote the response before this event. The model
     /// reads them after that response, which could not answer them.
     pub const OVERTAKEN: &str = "overtaken_message_ids";
+    /// A kind of thing that a provider refused. The model no longer sees it in the events up to then.
+    pub const LEFT_OUT: &str = "left_out_of_history";
 }
 
 /// Events that the model no longer sees, and the summary that stands in for them.

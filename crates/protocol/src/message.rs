@@ -72,6 +72,10 @@ pub struct Message {
     pub name: Option<String>,
     #[serde(flatten)]
     pub reasoning: Reasoning,
+    /// The response that an assistant message came in, which tells a client whose reasoning it holds.
+    /// Events keep it as their `llm_response_id`.
+    #[serde(skip)]
+    pub response_id: Option<String>,
 }
 
 impl Message {

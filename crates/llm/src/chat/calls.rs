@@ -3,13 +3,10 @@
 //! OpenAI numbers each call, and gives its id and name once. Other servers leave out the index or
 //! the id, give every call the same one, or repeat id and name in every fragment.
 
-use std::collections::HashSet;
-
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use smolpaws_protocol::ToolCall;
-use uuid::Uuid;
 
 #[derive(Default)]
 pub(super) struct Calls(Vec<Draft>);
@@ -55,23 +52,11 @@ impl Calls {
         self.0.push(piece);
     }
 
-    /// The calls, each with a name, arguments and an id of its own.
-    pub fn finish(self) -> Vec<ToolCall> {
-        let mut ids = HashSet::new();
-        let finish = |Draft { mut id, name, arguments, repeat, .. }| {
-            let bare = arguments.trim().is_empty();
-            if bare && (repeat || name.is_empty()) {
-                return None;
-            }
-            if id.is_empty() || !ids.insert(id.clone()) {
-                id = format!("call_{}", Uuid::new_v4().simple());
-            }
-            // An empty name is refused in later requests; an unknown one only gets a tool error.
-            let name = if name.is_empty() { "unnamed".to_owned() } else { name };
-            let arguments = if bare { "{}".to_owned() } else { arguments };
-            Some(ToolCall { id, name, arguments, ..ToolCall::default() })
-        };
-        self.0.into_iter().filter_map(finish).collect()
+    pub fn finish(self) -> impl Iterator<Item = ToolCall> {
+        self.0.into_iter().filter_map(|Draft { id, name, arguments, repeat, .. }| {
+            let is_noise = arguments.trim().is_empty() && (repeat || name.is_empty());
+            (!is_noise).then(|| ToolCall { id, name, arguments, ..ToolCall::default() })
+        })
     }
 }
 
@@ -100,6 +85,6 @@ impl From<Fragment> for Draft {
     }
 }
 
-pub(super) fn is_json_object(text: &str) -> bool {
+fn is_json_object(text: &str) -> bool {
     text.trim_end().ends_with('}') && serde_json::from_str::<IgnoredAny>(text).is_ok()
 }

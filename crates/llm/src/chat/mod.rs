@@ -7,32 +7,36 @@ mod request;
 
 use smolpaws_protocol::Object;
 
-use crate::wire::Wire;
+use crate::history::{CallIds, Turn};
+use crate::wire::{Wire, below};
 use crate::{Profile, Request};
+use quirks::Quirks;
 
 /// The format as one profile's provider and model want it.
 pub(crate) struct Chat {
     /// Every field of a request but its messages and tools.
     options: Object,
-    echo: quirks::Echo,
+    quirks: Quirks,
 }
 
 impl Chat {
     pub fn new(profile: &Profile) -> Self {
-        Self { options: quirks::options(profile), echo: quirks::echo(profile) }
+        Self { options: quirks::settings(profile), quirks: Quirks::of(profile) }
     }
 }
 
 impl Wire for Chat {
-    const PATH: &str = "/chat/completions";
-
     type Reply = reply::Reply;
 
-    fn key_header(key: &str) -> (&'static str, String) {
-        ("authorization", format!("Bearer {key}"))
+    fn path(&self, base: &str) -> String {
+        below(base, "/chat/completions")
     }
 
-    fn body(&self, request: &Request<'_>) -> serde_json::Result<Vec<u8>> {
-        serde_json::to_vec(&request::Body::new(self, request))
+    fn call_ids(&self) -> CallIds {
+        self.quirks.call_ids
+    }
+
+    fn body(&self, request: &Request<'_>, turns: &[Turn<'_>]) -> serde_json::Result<Vec<u8>> {
+        serde_json::to_vec(&request::Body::new(self, request, turns))
     }
 }

@@ -1,15 +1,19 @@
 //! A request's body. It borrows the transcript, whose text is copied once: into the output.
 
-use serde::{Serialize, Serializer};
-use smolpaws_protocol::{Content, Message, Object, Role, ToolCall};
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+use smolpaws_protocol::{Object, Role, ThinkingBlock};
 
 use super::Chat;
-use super::calls::is_json_object;
 use super::quirks::Echo;
-use crate::{Request, ToolSchema};
+use crate::Request;
+use crate::history::{self, Part, Step, Turn, lines};
+use crate::schema::lower;
 
 const IMAGES_FOLLOW: &str = "The image is in the next user message.";
-const IMAGES_FROM_TOOLS: &str = "Images from the tool results above:";
+const RESULTS_SEEN: &str = "I have the results.";
 
 #[derive(Serialize)]
 pub(super) struct Body<'a> {
@@ -17,100 +21,131 @@ pub(super) struct Body<'a> {
     options: &'a Object,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
-    messages: Vec<Turn<'a>>,
+    messages: Vec<Message<'a>>,
 }
 
 impl<'a> Body<'a> {
-    pub fn new(chat: &'a Chat, request: &Request<'a>) -> Self {
-        let mut messages = Vec::with_capacity(request.messages.len() + 1);
+    pub fn new(chat: &'a Chat, request: &Request<'a>, turns: &'a [Turn<'a>]) -> Self {
+        let mut messages = Vec::with_capacity(turns.len() * 2);
         if !request.system.is_empty() {
-            messages.push(Turn::new(Role::System, Said::Text(request.system)));
+            messages.push(Message::new(Role::System, request.system));
         }
-        for run in request.messages.chunk_by(|one, next| one.role == next.role) {
-            messages.extend(run.iter().filter_map(|message| Turn::of(message, chat.echo)));
-            messages.extend(images_of_results(run));
+        let add_user = |messages: &mut Vec<Message<'a>>, parts: &[Part<'a>]| {
+            if chat.quirks.answers_results
+                && messages.last().is_some_and(|it| it.role == Role::Tool)
+            {
+                messages.push(Message::new(Role::Assistant, RESULTS_SEEN));
+            }
+            messages.push(Message::user(parts));
+        };
+        for turn in turns {
+            match turn {
+                Turn::User(parts) => add_user(&mut messages, parts),
+                Turn::Model(step) => {
+                    messages.push(Message::assistant(step, chat.quirks.echo));
+                    messages.extend(step.calls.iter().map(Message::result));
+                    if let Some(images) = step.images_of_results() {
+                        add_user(&mut messages, &images);
+                    }
+                }
+            }
         }
-        let tools = request.tools.iter().map(|function| Tool { function }).collect();
-        Self { options: &chat.options, tools, messages }
+        let tools = request.tools.iter().map(|tool| {
+            let parameters = lower(&tool.parameters, chat.quirks.dialect);
+            Tool {
+                function: Offer { name: &tool.name, description: &tool.description, parameters },
+            }
+        });
+        Self { options: &chat.options, tools: tools.collect(), messages }
     }
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
 struct Tool<'a> {
-    function: &'a ToolSchema,
+    function: Offer<'a>,
+}
+
+#[derive(Serialize)]
+struct Offer<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: Object,
 }
 
 #[derive(Default, Serialize)]
-struct Turn<'a> {
+struct Message<'a> {
     role: Role,
     #[serde(skip_serializing_if = "Option::is_none")]
     content: Option<Said<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_content: Option<&'a str>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty", serialize_with = "calls")]
-    tool_calls: &'a [ToolCall],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_details: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Call<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_call_id: Option<&'a str>,
 }
 
-impl<'a> Turn<'a> {
-    fn new(role: Role, content: Said<'a>) -> Self {
-        Self { role, content: Some(content), ..Self::default() }
+impl<'a> Message<'a> {
+    fn new(role: Role, text: impl Into<Cow<'a, str>>) -> Self {
+        Self { role, content: Some(Said::Text(text.into())), ..Self::default() }
     }
 
-    fn of(message: &'a Message, echo: Echo) -> Option<Self> {
-        let (role, content) = (message.role, message.content.as_slice());
-        let has_text = texts(content).any(|text| !text.trim().is_empty());
-        let has_images = images(content).next().is_some();
-        let said = match role {
-            Role::User if has_images => Said::Parts(content.iter().flat_map(parts).collect()),
-            Role::Tool if has_images && !has_text => Said::Text(IMAGES_FOLLOW),
-            _ => Said::Lines(content),
-        };
-        if role != Role::Assistant {
-            let tool_call_id = message.tool_call_id.as_deref();
-            return Some(Self { tool_call_id, ..Self::new(role, said) });
+    /// Text goes out as one string, which every server takes. Only images need a list of parts.
+    fn user(parts: &[Part<'a>]) -> Self {
+        let text = |part: &Part<'a>| if let Part::Text(text) = part { Some(*text) } else { None };
+        if parts.iter().all(|part| text(part).is_some()) {
+            return Self::new(Role::User, lines(parts.iter().filter_map(text)));
         }
-        let reasoning = message.reasoning.reasoning_content.as_deref();
-        // An assistant message with neither text nor calls is refused.
-        (has_text || !message.tool_calls.is_empty()).then(|| Self {
-            role,
-            content: has_text.then_some(said),
+        let parts = parts.iter().map(|part| match *part {
+            Part::Text(text) => Piece::Text { text },
+            Part::Image(url) => Piece::ImageUrl { image_url: Image { url } },
+        });
+        Self { role: Role::User, content: Some(Said::Parts(parts.collect())), ..Self::default() }
+    }
+
+    fn assistant(step: &'a Step<'a>, echo: Echo) -> Self {
+        let reasoning = step.reasoning.reasoning_content.as_deref();
+        let call = |call: &'a history::Call| Call {
+            id: &call.id,
+            function: Function { name: &call.name, arguments: call.arguments.get() },
+        };
+        Self {
+            role: Role::Assistant,
+            content: step.text.as_deref().map(|text| Said::Text(text.into())),
             reasoning_content: match echo {
                 Echo::Never => None,
                 Echo::WherePresent => reasoning,
                 Echo::Always => reasoning.or(Some("")),
             },
-            tool_calls: &message.tool_calls,
+            reasoning_details: match step.reasoning.thinking_blocks.first() {
+                Some(ThinkingBlock::RedactedThinking { data }) => serde_json::from_str(data).ok(),
+                _ => None,
+            },
+            tool_calls: step.calls.iter().map(call).collect(),
             tool_call_id: None,
-        })
+        }
+    }
+
+    fn result(call: &'a history::Call<'a>) -> Self {
+        let only_images = call.output.trim().is_empty() && !call.images.is_empty();
+        let text = if only_images { IMAGES_FOLLOW } else { &call.output };
+        Self { tool_call_id: Some(&call.id), ..Self::new(Role::Tool, text) }
     }
 }
 
-/// A tool message cannot hold images, and nothing may come between the results of one batch. So
-/// their images follow the batch, as the user's.
-fn images_of_results(run: &[Message]) -> Option<Turn<'_>> {
-    let results = run.iter().filter(|message| message.role == Role::Tool);
-    let mut found = results.flat_map(|result| images(&result.content)).peekable();
-    found.peek()?;
-    let parts = [Part::Text { text: IMAGES_FROM_TOOLS }].into_iter().chain(found).collect();
-    Some(Turn::new(Role::User, Said::Parts(parts)))
-}
-
-/// Text goes out as one string, which every server takes. Only images need a list of parts.
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Said<'a> {
-    Text(&'a str),
-    #[serde(serialize_with = "lines")]
-    Lines(&'a [Content]),
-    Parts(Vec<Part<'a>>),
+    Text(Cow<'a, str>),
+    Parts(Vec<Piece<'a>>),
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Part<'a> {
+enum Piece<'a> {
     Text { text: &'a str },
     ImageUrl { image_url: Image<'a> },
 }
@@ -118,32 +153,6 @@ enum Part<'a> {
 #[derive(Serialize)]
 struct Image<'a> {
     url: &'a str,
-}
-
-fn parts(content: &Content) -> impl Iterator<Item = Part<'_>> {
-    let content = std::slice::from_ref(content);
-    texts(content).map(|text| Part::Text { text }).chain(images(content))
-}
-
-fn texts(content: &[Content]) -> impl Iterator<Item = &str> {
-    content.iter().filter_map(Content::as_text).filter(|text| !text.is_empty())
-}
-
-fn images(content: &[Content]) -> impl Iterator<Item = Part<'_>> {
-    let urls = content.iter().flat_map(|part| match part {
-        Content::Image { image_urls, .. } => image_urls.as_slice(),
-        Content::Text { .. } => &[],
-    });
-    urls.map(|url| Part::ImageUrl { image_url: Image { url } })
-}
-
-fn lines<S: Serializer>(content: &[Content], out: S) -> Result<S::Ok, S::Error> {
-    out.collect_str(&std::fmt::from_fn(|out| {
-        texts(content).enumerate().try_for_each(|(index, text)| {
-            out.write_str(if index == 0 { "" } else { "\n" })?;
-            out.write_str(text)
-        })
-    }))
 }
 
 #[derive(Serialize)]
@@ -157,12 +166,4 @@ struct Call<'a> {
 struct Function<'a> {
     name: &'a str,
     arguments: &'a str,
-}
-
-fn calls<S: Serializer>(calls: &[ToolCall], out: S) -> Result<S::Ok, S::Error> {
-    out.collect_seq(calls.iter().map(|call| {
-        // Broken arguments would get this request refused, and every later one.
-        let arguments = if is_json_object(&call.arguments) { &call.arguments } else { "{}" };
-        Call { id: &call.id, function: Function { name: &call.name, arguments } }
-    }))
 }

@@ -46,7 +46,7 @@ fn mistakes_are_refused_with_their_fix() {
     for (name, profile, fix) in [
         ("../up", good.clone(), "letters, digits"),
         ("Taken", good.clone(), "profile remove taken"),
-        ("a", Profile::new("opnai", "m"), "openai, deepseek"),
+        ("a", Profile::new("opnai", "m"), "openai, anthropic"),
         ("a", Profile::new("ollama", " "), "--model"),
         ("a", Profile::new("openai-compatible", "m"), "--base-url"),
         ("a", profile_at("localhost:8080"), "http or https"),
@@ -83,7 +83,7 @@ fn a_provider_takes_its_own_key_from_the_environment() {
 async fn another_address_gets_only_the_key_stored_for_it() {
     let (home, server) = (tempdir().unwrap(), ScriptedModel::start().await);
     let profiles = open(&home);
-    let profile = Profile { base_url: Some(server.url()), ..Profile::new("openai", "m") };
+    let profile = Profile { base_url: Some(server.url()), ..Profile::new("deepseek", "m") };
     for key in [Some(" sk-own\n".into()), None] {
         profiles.add("proxy", &profile, key).unwrap();
         let request = Request { messages: &hello(), ..Request::default() };

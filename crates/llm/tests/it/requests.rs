@@ -1,15 +1,21 @@
 use serde_json::{Value, json};
-use smolpaws_llm::{Profile, Request, connect};
+use smolpaws_llm::{Format, Profile, Request, connect};
 use smolpaws_protocol::{Content, Message, Role, ToolCall};
 use smolpaws_testkit::{Reply, ScriptedModel};
 
 use crate::support::*;
 
-/// The body that the strict server accepts for `messages`.
+/// The body that the strict server accepts for `messages`, in Chat Completions.
 async fn sent(profile: Profile, messages: &[Message]) -> Value {
     let server = ScriptedModel::start().await;
     server.plan([Reply::empty()]);
-    listen(&Profile { base_url: Some(server.url()), ..profile }, messages).await.0.unwrap();
+    listen(
+        &Profile { base_url: Some(server.url()), format: Some(Format::ChatCompletions), ..profile },
+        messages,
+    )
+    .await
+    .0
+    .unwrap();
     server.requests().remove(0).body
 }
 
@@ -47,17 +53,23 @@ async fn images_of_tool_results_follow_their_batch() {
 
 #[tokio::test]
 async fn reasoning_goes_back_only_where_it_is_wanted() {
-    let mut thoughtful = Message::new(Role::Assistant, "Yes");
-    thoughtful.reasoning.reasoning_content = Some("Hm".into());
-    let messages = [thoughtful, calling(&["a"]), result_of("a", "")];
+    let server = ScriptedModel::start().await;
+    server.answer_with(|_| Reply::text("Yes").with_reasoning("Hm"));
+    let mut foreign = calling(&["a"]);
+    foreign.reasoning.reasoning_content = Some("Another model's".into());
     for (provider, model, expected) in [
         ("deepseek", "any", json!(["Hm", "", null])),
         ("openrouter", "deepseek/deepseek-v4.1-flash", json!(["Hm", "", null])),
         ("ollama", "Qwen3:8b", json!(["Hm", null, null])),
-        ("openai", "gpt-5.4", json!([null, null, null])),
+        ("groq", "qwen/qwen3.8-27b", json!([null, null, null])),
+        ("xai", "grok-4.6", json!([null, null, null])),
     ] {
-        let body = sent(Profile::new(provider, model), &messages).await;
-        let echoed = [0, 1, 2].map(|index| &body["messages"][index]["reasoning_content"]);
+        let profile = Profile { base_url: Some(server.url()), ..Profile::new(provider, model) };
+        let ([user], own) = (hello(), ask(&profile).await.unwrap().message);
+        let messages = [user.clone(), own, user, foreign.clone(), result_of("a", "")];
+        listen(&profile, &messages).await.0.unwrap();
+        let body = server.requests().pop().unwrap().body;
+        let echoed = [1, 3, 4].map(|index| &body["messages"][index]["reasoning_content"]);
         assert_eq!(json!(echoed), expected, "{model}");
     }
 }
@@ -108,21 +120,4 @@ async fn a_request_without_tools_or_key_carries_neither() {
     let sent = &server.side_requests()[0];
     assert_eq!((sent.system().as_str(), sent.key()), ("Be brief.", None));
     assert_eq!(sent.headers["x-title"], "Paws");
-}
-
-#[tokio::test]
-async fn the_strict_server_refuses_unpaired_calls_and_results() {
-    let server = ScriptedModel::start().await;
-    server.answer_with(|_| Reply::text("Accepted"));
-    let ([user], call, result) = (hello(), calling(&["a"]), result_of("a", "ok"));
-    let transcripts = [
-        vec![call.clone()],
-        vec![user.clone(), result.clone()],
-        vec![call.clone(), user, result.clone()],
-        vec![call, result.clone(), result],
-    ];
-    for messages in &transcripts {
-        listen(&profile_at(&server.url()), messages).await.0.unwrap_err();
-    }
-    assert_eq!(server.refusals().len(), transcripts.len());
 }

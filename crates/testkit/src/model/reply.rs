@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use futures_util::stream;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::watch;
 
 use super::Request;
@@ -16,10 +16,11 @@ use super::Request;
 /// One answer of a [`ScriptedModel`](super::ScriptedModel), counted as 100 tokens in and 10 out.
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
-    text: String,
-    reasoning: String,
+    pub(super) text: String,
+    pub(super) reasoning: String,
     /// Names and arguments.
-    calls: Vec<(String, String)>,
+    pub(super) calls: Vec<(String, String)>,
+    pub(super) cut_off: bool,
     error: Option<(StatusCode, String)>,
     headers: Vec<(String, String)>,
     hold: Option<Hold>,
@@ -68,6 +69,11 @@ impl Reply {
         Self { reasoning: reasoning.into(), ..self }
     }
 
+    /// Ends the reply as the output limit does.
+    pub fn cut_off(self) -> Self {
+        Self { cut_off: true, ..self }
+    }
+
     /// Adds an HTTP header, such as `retry-after`.
     pub fn with_header(mut self, name: &str, value: &str) -> Self {
         self.headers.push((name.to_owned(), value.to_owned()));
@@ -80,62 +86,29 @@ impl Reply {
         (Self { hold: Some(hold.clone()), ..self }, hold)
     }
 
-    pub(super) async fn send(self, request: &Request, number: usize) -> Response {
+    pub(super) async fn send(self, request: &Request, number: usize, signature: &str) -> Response {
         if let Some(hold) = &self.hold {
-            hold.requested.send_replace(true);
-            raised(&hold.released).await;
+            hold.pass().await;
         }
+        let api = request.api();
         let answer = match &self.error {
-            Some((status, message)) => error(*status, message),
-            None if request.body["stream"] != true => {
-                error(StatusCode::BAD_REQUEST, "This server only streams.")
+            Some((status, message)) => (*status, Json(api.error(*status, message))).into_response(),
+            None => {
+                let events = api.events(&self, request, number, signature).into_iter();
+                let body =
+                    Body::from_stream(stream::iter(events.map(framed).map(Ok::<_, Infallible>)));
+                ([(CONTENT_TYPE, "text/event-stream")], body).into_response()
             }
-            None => self.stream(&request.body, number),
         };
         (AppendHeaders(self.headers), answer).into_response()
     }
+}
 
-    fn stream(&self, asked: &Value, number: usize) -> Response {
-        let chunk = |choices: Value, usage: Value| {
-            let chunk = json!({
-                "id": format!("chatcmpl-{number}"), "object": "chat.completion.chunk",
-                "created": 0, "model": asked["model"], "choices": choices, "usage": usage,
-            });
-            format!("data: {chunk}\n\n")
-        };
-        let choice = |delta: Value, reason: Option<&str>| {
-            chunk(json!([{ "index": 0, "delta": delta, "finish_reason": reason }]), Value::Null)
-        };
-        let mut events: Vec<_> =
-            self.deltas(number).into_iter().map(|it| choice(it, None)).collect();
-        events.push(choice(
-            json!({}),
-            Some(if self.calls.is_empty() { "stop" } else { "tool_calls" }),
-        ));
-        if asked["stream_options"]["include_usage"] == true {
-            let usage =
-                json!({ "prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110 });
-            events.push(chunk(json!([]), usage));
-        }
-        events.push("data: [DONE]\n\n".to_owned());
-        let body = Body::from_stream(stream::iter(events.into_iter().map(Ok::<_, Infallible>)));
-        ([(CONTENT_TYPE, "text/event-stream")], body).into_response()
-    }
-
-    fn deltas(&self, number: usize) -> Vec<Value> {
-        let mut deltas = vec![json!({ "role": "assistant", "content": "" })];
-        deltas.extend(pieces(&self.reasoning).map(|piece| json!({ "reasoning_content": piece })));
-        deltas.extend(pieces(&self.text).map(|piece| json!({ "content": piece })));
-        for (index, (name, arguments)) in self.calls.iter().enumerate() {
-            deltas.push(json!({ "tool_calls": [{
-                "index": index, "id": format!("call_{number}_{index}"), "type": "function",
-                "function": { "name": name, "arguments": "" },
-            }] }));
-            deltas.extend(pieces(arguments).map(|piece| {
-                json!({ "tool_calls": [{ "index": index, "function": { "arguments": piece } }] })
-            }));
-        }
-        deltas
+fn framed(data: Value) -> String {
+    match (data.as_str(), data["type"].as_str()) {
+        (Some(plain), _) => format!("data: {plain}\n\n"),
+        (_, Some(name)) => format!("event: {name}\ndata: {data}\n\n"),
+        _ => format!("data: {data}\n\n"),
     }
 }
 
@@ -156,24 +129,14 @@ impl Hold {
     pub fn release(&self) {
         self.released.send_replace(true);
     }
+
+    /// The server's side: tells of the request, and waits for the release.
+    pub(crate) async fn pass(&self) {
+        self.requested.send_replace(true);
+        raised(&self.released).await;
+    }
 }
 
 async fn raised(flag: &watch::Sender<bool>) {
     flag.subscribe().wait_for(|raised| *raised).await.expect("the sender is borrowed");
-}
-
-fn error(status: StatusCode, message: &str) -> Response {
-    let kind = if status.is_server_error() { "server_error" } else { "invalid_request_error" };
-    let error = json!({ "message": message, "type": kind, "param": null, "code": null });
-    (status, Json(json!({ "error": error }))).into_response()
-}
-
-/// `text` in up to three pieces.
-fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
-    let size = text.len().div_ceil(3);
-    std::iter::from_fn(move || {
-        let piece;
-        (piece, text) = text.split_at(text.ceil_char_boundary(size));
-        (!piece.is_empty()).then_some(piece)
-    })
 }

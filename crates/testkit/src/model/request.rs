@@ -1,11 +1,16 @@
-//! What the model was asked, and whether the real one would take it.
+//! What the model was asked.
 
 use axum::http::HeaderMap;
 use serde_json::Value;
 
-/// One request to a [`ScriptedModel`](super::ScriptedModel).
+use super::api::{Api, list};
+use super::{chat, gemini, messages, responses};
+
+/// One request to a [`ScriptedModel`](super::ScriptedModel), in any format.
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// Its path and query.
+    pub path: String,
     /// Its JSON.
     pub body: Value,
     /// Its HTTP headers.
@@ -13,14 +18,15 @@ pub struct Request {
 }
 
 impl Request {
-    /// Its messages, the system's too.
+    /// Its history as the format writes it. In Chat Completions the system's message is there too.
     pub fn messages(&self) -> &[Value] {
-        list(&self.body["messages"])
+        ["messages", "input", "contents"].iter().find_map(|it| self.body.get(it)).map_or(&[], list)
     }
 
     /// The text of each message of `role`: `system`, `user`, `assistant` or `tool`.
     pub fn texts(&self, role: &str) -> Vec<String> {
-        self.messages().iter().filter(|message| message["role"] == role).map(text_of).collect()
+        let said = self.api().said(self).into_iter();
+        said.filter(|(speaker, _)| *speaker == role).map(|(_, text)| text).collect()
     }
 
     /// The instructions.
@@ -30,79 +36,35 @@ impl Request {
 
     /// The names of the tools on offer.
     pub fn tool_names(&self) -> Vec<String> {
-        let tools = list(&self.body["tools"]).iter();
-        tools.filter_map(|tool| tool["function"]["name"].as_str().map(String::from)).collect()
+        self.tools().filter_map(|tool| tool["name"].as_str().map(String::from)).collect()
     }
 
-    /// The bearer token.
+    /// The model that it asks for.
+    pub fn model(&self) -> &str {
+        let in_path = || Some(self.path.split_once("/models/")?.1.split_once(':')?.0);
+        self.body["model"].as_str().or_else(in_path).unwrap_or_default()
+    }
+
+    /// The key, from the header in which its format carries one.
     pub fn key(&self) -> Option<&str> {
-        self.headers.get("authorization")?.to_str().ok()?.strip_prefix("Bearer ")
+        let (name, scheme) = self.api().key_header();
+        self.headers.get(name)?.to_str().ok()?.strip_prefix(scheme)
     }
 
-    pub(super) fn check(&self) -> Result<(), String> {
-        require(self.body["model"].is_string(), "`model` is missing")?;
-        require(!self.messages().is_empty(), "`messages` is empty")?;
-        require(self.body.get("tools").is_none_or(|it| !list(it).is_empty()), "`tools` is empty")?;
-        for tool in list(&self.body["tools"]) {
-            check_function(tool)?;
-            let schema = &tool["function"]["parameters"];
-            require(schema["type"] == "object", "a tool's parameters must be of type `object`")?;
+    /// Each tool, as the object that holds its name.
+    pub(super) fn tools(&self) -> impl Iterator<Item = &Value> {
+        list(&self.body["tools"]).iter().flat_map(|tool| match tool.get("functionDeclarations") {
+            Some(functions) => list(functions),
+            None => std::slice::from_ref(tool.get("function").unwrap_or(tool)),
+        })
+    }
+
+    pub(super) fn api(&self) -> &'static dyn Api {
+        match self.path.rsplit('/').next() {
+            Some("completions") => &chat::Chat,
+            Some("responses") => &responses::Responses,
+            Some("messages") => &messages::Messages,
+            _ => &gemini::Gemini,
         }
-        let mut unanswered = Vec::new();
-        for (index, message) in self.messages().iter().enumerate() {
-            check_message(message, &mut unanswered)
-                .map_err(|problem| format!("messages[{index}]: {problem}"))?;
-        }
-        require(unanswered.is_empty(), "the last tool calls lack results")
     }
-}
-
-fn check_message<'a>(message: &'a Value, unanswered: &mut Vec<&'a str>) -> Result<(), String> {
-    let (role, content) = (message["role"].as_str().unwrap_or_default(), &message["content"]);
-    let has_image = list(content).iter().any(|part| part["type"] == "image_url");
-    require(role == "user" || !has_image, "only a user message may hold images")?;
-    if role == "tool" {
-        let call = unanswered.iter().position(|id| message["tool_call_id"] == *id);
-        unanswered.remove(call.ok_or("a tool message must answer an open call just before it")?);
-    } else {
-        require(unanswered.is_empty(), "each tool call must be followed by its result")?;
-    }
-    if role != "assistant" {
-        require(matches!(role, "system" | "developer" | "user" | "tool"), "unknown role")?;
-        return require(content.is_string() || !list(content).is_empty(), "`content` is missing");
-    }
-    for call in list(&message["tool_calls"]) {
-        check_function(call)?;
-        let id = call["id"].as_str().unwrap_or_default();
-        require(!id.is_empty() && !unanswered.contains(&id), "each call needs an id of its own")?;
-        let arguments = call["function"]["arguments"].as_str().unwrap_or_default();
-        require(serde_json::from_str::<Value>(arguments).is_ok(), "arguments must be JSON")?;
-        unanswered.push(id);
-    }
-    let says_something = match message.get("tool_calls") {
-        Some(_) => !unanswered.is_empty(),
-        None => !text_of(message).is_empty(),
-    };
-    require(says_something, "an assistant message needs content or tool calls")
-}
-
-fn check_function(item: &Value) -> Result<(), String> {
-    require(item["type"] == "function", "`type` must be `function`")?;
-    let name = item["function"]["name"].as_str().unwrap_or_default();
-    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    require(plain && !name.is_empty(), "a function's name must match ^[a-zA-Z0-9_-]+$")
-}
-
-fn require(holds: bool, problem: &str) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(problem.to_owned()) }
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn text_of(message: &Value) -> String {
-    let content = &message["content"];
-    let parts = list(content).iter().filter_map(|part| part["text"].as_str());
-    content.as_str().into_iter().chain(parts).collect::<Vec<_>>().join("\n")
 }
