@@ -58,7 +58,7 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
     };
     let invalid = |key: String, error: &serde_json::Error| {
         let place = format!(" at line {} column {}", error.line(), error.column());
-        let problem = error.to_string().replace(&place, "");
+        let problem = without_value(&error.to_string().replace(&place, ""));
         Error::Invalid { path: path.to_owned(), line: error.line(), key, problem }
     };
     let mut json = serde_json::Deserializer::from_str(&text);
@@ -80,13 +80,21 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
             path: path.to_owned(),
             line: before.matches('\n').count() + 1,
             key: key.unwrap_or_else(|| assigned.to_owned()),
-            problem: error.message().to_owned(),
+            problem: without_value(error.message()),
         }
     };
     let toml = toml::Deserializer::parse(&text).map_err(|error| invalid(None, &error))?;
     serde_path_to_error::deserialize(toml)
         .map(Some)
         .map_err(|error| invalid(Some(error.path().to_string()), error.inner()))
+}
+
+/// Serde quotes a string that stands in the wrong place, and that string may be a key.
+fn without_value(problem: &str) -> String {
+    match (problem.split_once(": string \""), problem.rsplit_once("\", expected ")) {
+        (Some((fault, _)), Some((_, wanted))) => format!("{fault}: text, expected {wanted}"),
+        _ => problem.to_owned(),
+    }
 }
 
 /// Creates a folder and its parents, for the owner's eyes only.
@@ -149,5 +157,25 @@ impl Drop for Lock {
     fn drop(&mut self) {
         // Closing is not enough while a child that has forked but not yet exec'd shares the file.
         let _ = self.0.unlock();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+
+    #[test]
+    fn a_key_in_the_wrong_place_is_not_quoted() {
+        type Tables = HashMap<String, HashMap<String, String>>;
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let expected = "line 1, key `telegram`: invalid type: text, expected a map";
+        fs::write(&file, r#"telegram = "1:SECRET""#).unwrap();
+        let error = read_toml::<Tables>(file.path()).unwrap_err().to_string();
+        assert!(error.ends_with(expected), "{error}");
+        fs::write(&file, r#"{"telegram": "1:SECRET"}"#).unwrap();
+        let error = read_json::<Tables>(file.path()).unwrap_err().to_string();
+        assert!(error.ends_with(expected), "{error}");
     }
 }
