@@ -147,7 +147,7 @@ impl Command {
         if files.metadata(&folder)?.kind != Kind::Folder {
             return Err(Error::at(&folder)(io::ErrorKind::NotADirectory.into()));
         }
-        let mut variables = environment::prepare(&files)?;
+        let mut variables = environment::prepare(&files);
         variables.insert("PWD".into(), folder.clone().into());
         variables.extend(self.variables);
         let assignment = |(name, value)| [name, value].join(std::ffi::OsStr::new("="));

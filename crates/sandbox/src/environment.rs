@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::{env, fs};
 
+use crate::Files;
 use crate::toolchains::TOOLCHAINS;
-use crate::{Error, Files};
 
 /// Passed on as they are. Any variable that is not named in this crate is left behind.
 const INHERITED: &str = "USER LOGNAME TZ LANG LC_ALL LC_CTYPE RUSTUP_TOOLCHAIN PYENV_VERSION \
@@ -26,8 +26,9 @@ const FIXED: [(&str, &str); 7] = [
     ("GIT_TERMINAL_PROMPT", "0"),
 ];
 
-/// Fills the private folder, and answers a command's whole environment.
-pub(crate) fn prepare(files: &Files) -> Result<BTreeMap<OsString, OsString>, Error> {
+/// Fills the private folder, and answers a command's whole environment. What cannot be filled in is
+/// left: a command may have put something in the way, and only another command can remove that.
+pub(crate) fn prepare(files: &Files) -> BTreeMap<OsString, OsString> {
     let mut variables = BTreeMap::new();
     let mut set = |name: &str, value: OsString| variables.insert(name.into(), value);
     for (name, value) in FIXED {
@@ -48,16 +49,16 @@ pub(crate) fn prepare(files: &Files) -> Result<BTreeMap<OsString, OsString>, Err
     }
     let private = &files.reach.private;
     for (name, folder) in [("HOME", private.join("home")), ("TMPDIR", private.join("tmp"))] {
-        files.create_folder(&folder)?;
+        let _ = files.create_folder(&folder);
         set(name, folder.into());
     }
     // As the system's file, it yields to an identity that a repository or the agent sets.
     let git = private.join("gitconfig");
     if !files.read(&git, 1 << 16).is_ok_and(|bytes| bytes == GIT_CONFIG.as_bytes()) {
-        files.write(&git, GIT_CONFIG.as_bytes())?;
+        let _ = files.write(&git, GIT_CONFIG.as_bytes());
     }
     set("GIT_CONFIG_SYSTEM", git.into());
-    Ok(variables)
+    variables
 }
 
 /// The user's git files are read as text: an agent might have a grant that lets it replace `git`.

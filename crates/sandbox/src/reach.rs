@@ -1,8 +1,8 @@
 //! A policy resolved to real paths: the one answer to "may this be read or written?".
 
-use std::fs;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::toolchains::TOOLCHAINS;
 use crate::{Error, Policy};
@@ -38,7 +38,8 @@ impl Reach {
         let changeable: Vec<_> = own.into_iter().chain(&policy.writable).map(|p| real(p)).collect();
         let make = |path: &PathBuf, mode| {
             // No grant opens a hidden folder, so the links that lead into it are the owner's.
-            if !is_beneath(path, &policy.hidden) && is_redirected(path, &changeable) {
+            let is_ours = is_beneath(path, &policy.hidden);
+            if !is_ours && is_redirected(path, &changeable) {
                 return Err(Error::Redirected(path.clone()));
             }
             fs::DirBuilder::new()
@@ -46,6 +47,9 @@ impl Reach {
                 .mode(mode)
                 .create(path)
                 .map_err(Error::at(path))?;
+            if is_ours {
+                unlock(path).map_err(Error::at(path))?;
+            }
             Ok(real(path))
         };
         let (private, workspace) = (make(&policy.private, 0o700)?, make(&policy.workspace, 0o777)?);
@@ -55,7 +59,7 @@ impl Reach {
             grants.push(Grant::new(root.clone(), Access::Write, &hidden));
         }
         let everything = if policy.enforce { vec![] } else { vec![PathBuf::from("/")] };
-        let credentials = TOOLCHAINS.credentials.iter().filter(|path| is_readable(path));
+        let credentials = TOOLCHAINS.credentials.iter().filter(|path| could_be_read(path));
         let secret: Vec<_> = credentials.map(|path| real(path)).chain(hidden.clone()).collect();
         for (paths, access, closed) in [
             (&everything, Access::Write, &hidden),
@@ -127,6 +131,40 @@ fn is_redirected(path: &Path, changeable: &[PathBuf]) -> bool {
     true
 }
 
-fn is_readable(path: &Path) -> bool {
-    rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok()
+/// Undoes a `chmod -R 644 .`, after which no command could start there to undo it.
+fn unlock(folder: &Path) -> io::Result<()> {
+    let mode = fs::metadata(folder)?.mode();
+    if mode & 0o700 == 0o700 {
+        return Ok(());
+    }
+    fs::set_permissions(folder, PermissionsExt::from_mode(mode | 0o700))
+}
+
+/// The mode of our own file, or of a folder above it, closes nothing: a command can change it back.
+fn could_be_read(path: &Path) -> bool {
+    match fs::metadata(path) {
+        Ok(file) => {
+            file.uid() == rustix::process::geteuid().as_raw()
+                || rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok()
+        }
+        Err(error) => error.kind() == io::ErrorKind::PermissionDenied,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_credential_that_a_command_made_unreadable_still_counts() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("credentials.toml");
+        assert!(!could_be_read(&file));
+        fs::write(&file, "").unwrap();
+        for closed in [file.as_path(), folder.path()] {
+            fs::set_permissions(closed, PermissionsExt::from_mode(0o000)).unwrap();
+            assert!(could_be_read(&file));
+        }
+        unlock(folder.path()).unwrap();
+    }
 }

@@ -27,6 +27,11 @@ pub(super) fn filters(abi: ABI, network: bool) -> Result<Vec<BpfProgram>, Backen
     // io_uring opens sockets and files without system calls. The rest only widen the kernel's front.
     let mut missing = always([libc::SYS_io_uring_setup, libc::SYS_bpf, libc::SYS_userfaultfd]);
     missing.extend(always([libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key]));
+    if !network {
+        // A watch shows the names in any folder, whatever Landlock says. Development servers
+        // cannot do without one, and they need the network too.
+        missing.extend(always([libc::SYS_inotify_add_watch, libc::SYS_fanotify_mark]));
+    }
     if abi < ABI::V3 {
         // Its flags are behind a pointer, where a filter cannot look for O_TRUNC.
         missing.extend(always([libc::SYS_openat2]));

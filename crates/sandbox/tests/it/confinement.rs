@@ -132,6 +132,28 @@ fn use_ip() {
     println!("tcp {}, udp {}", tcp.is_ok(), udp.is_ok());
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn watching_a_folder_needs_the_network_grant() {
+    let mut world = World::new();
+    let main = world.policy.hidden[0].join("groups/main");
+    let said = world.attempt("confinement::watch", main.to_str().unwrap()).await;
+    assert!(said.contains("watching false"), "{said}");
+    world.policy.network = true;
+    let said = world.attempt("confinement::watch", ".").await;
+    assert!(said.contains("watching true"), "{said}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "runs inside the sandbox"]
+fn watch() {
+    use rustix::fs::inotify::{CreateFlags, WatchFlags, add_watch, init};
+    let Ok(target) = env::var("TARGET") else { return };
+    let watch = add_watch(init(CreateFlags::empty()).unwrap(), target, WatchFlags::CREATE);
+    println!("watching {}", watch.is_ok());
+}
+
 #[tokio::test]
 async fn unix_sockets_are_closed_even_with_network() {
     let mut world = World::new();

@@ -23,3 +23,12 @@ async fn everyday_commands_work() {
         cat <(cat g) > /dev/stdout; head -c1 /dev/urandom > /dev/null; test -f \"$(mktemp)\"";
     assert_eq!(World::new().works(script).await, "two\n");
 }
+
+#[tokio::test]
+async fn no_command_keeps_the_next_from_starting() {
+    let world = World::new();
+    world.works("rmdir $TMPDIR && ln -s /tmp $TMPDIR").await;
+    world.works("rm $GIT_CONFIG_SYSTEM && mkdir $GIT_CONFIG_SYSTEM").await;
+    world.works("rm $TMPDIR && rmdir $GIT_CONFIG_SYSTEM && chmod 644 ~/.. .").await;
+    world.works("touch a $TMPDIR/b && test -f $GIT_CONFIG_SYSTEM").await;
+}
