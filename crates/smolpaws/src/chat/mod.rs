@@ -8,6 +8,8 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use dialoguer::console::Term;
+use rustix::termios::{self, OptionalActions};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use smolpaws_host::Home;
@@ -28,20 +30,41 @@ pub struct Options {
 }
 
 pub(crate) async fn run(home: &Home, options: Options) -> Result<ExitCode> {
-    profile::ensure_one(home).await?;
     let at_a_terminal = std::io::stdin().is_terminal();
-    if at_a_terminal && options.message.is_none() {
-        grant::offer_repository(home)?;
-    }
-    let mut chat =
+    let modes = termios::tcgetattr(std::io::stdin()).ok();
+    let opening = async {
+        first_questions(home.clone(), at_a_terminal && options.message.is_none()).await?;
         Chat::open(home, if options.message.is_some() { Detail::Replies } else { Detail::Work })
-            .await?;
+            .await
+    };
+    let opened = tokio::select! {
+        biased;
+        _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
+        opened = opening => opened,
+    };
+    // A question that is cut off leaves the cursor hidden, or typing unseen.
+    if let (Err(_), Some(modes)) = (&opened, modes) {
+        let _ = termios::tcsetattr(std::io::stdin(), OptionalActions::Now, &modes);
+        if std::io::stderr().is_terminal() {
+            let _ = Term::stderr().show_cursor();
+        }
+    }
+    let mut chat = opened?;
     let went_well = match options.message {
         Some(text) => chat.say(&text).await?,
         None => chat.converse(home, at_a_terminal).await.map(|()| true)?,
     };
     chat.link.close().await?;
     Ok(if went_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// They block, so they get a thread of their own.
+async fn first_questions(home: Home, offer_repository: bool) -> Result<()> {
+    let ask = move || {
+        tokio::runtime::Handle::current().block_on(profile::ensure_one(&home))?;
+        if offer_repository { grant::offer_repository(&home) } else { Ok(()) }
+    };
+    tokio::task::spawn_blocking(ask).await?
 }
 
 /// The terminal's end of its conversation.

@@ -72,6 +72,28 @@ struct Person {
 }
 
 impl Person {
+    fn starts_chat(product: &Product) -> (Self, tokio::process::Child) {
+        let terminal = smolpaws_sandbox::Terminal::open().unwrap();
+        let (slave, master) = (
+            || terminal.slave.try_clone().unwrap(),
+            || terminal.master.get_ref().try_clone().unwrap(),
+        );
+        let chat = product
+            .command(&[])
+            .env("TERM", "xterm")
+            .stdin(slave())
+            .stdout(slave())
+            .stderr(slave())
+            .spawn()
+            .unwrap();
+        let person = Person {
+            keys: pipe::Sender::from_owned_fd_unchecked(master()).unwrap(),
+            screen: pipe::Receiver::from_owned_fd_unchecked(master()).unwrap(),
+            unread: Vec::new(),
+        };
+        (person, chat)
+    }
+
     async fn sees(&mut self, words: &str) {
         loop {
             if let Some(at) =
@@ -91,6 +113,17 @@ impl Person {
 }
 
 #[tokio::test]
+async fn ctrl_c_at_a_first_question_gives_the_cursor_back() {
+    let world = World::bare().await;
+    let (mut person, mut chat) = Person::starts_chat(&world.product);
+    person.sees("\u{1b}[?25l").await;
+    let ctrl_c = format!("kill -INT {}", chat.id().unwrap());
+    assert!(std::process::Command::new("sh").args(["-c", &ctrl_c]).status().unwrap().success());
+    person.sees("\u{1b}[?25h").await;
+    assert_eq!(soon("the end", chat.wait()).await.unwrap().code(), Some(1));
+}
+
+#[tokio::test]
 async fn chat_offers_the_repository_shows_the_work_and_stops_on_ctrl_c() {
     let world = World::bare().await;
     world.configure("# The owner's comment.");
@@ -100,24 +133,7 @@ async fn chat_offers_the_repository_shows_the_work_and_stops_on_ctrl_c() {
     let touch = shell(&format!("touch {}/made && echo out-$((6 * 7))", repository.display()));
     world.model.plan([touch.with_text("Let me see."), Reply::text("All done."), slow]);
 
-    let terminal = smolpaws_sandbox::Terminal::open().unwrap();
-    let (slave, master) =
-        (|| terminal.slave.try_clone().unwrap(), || terminal.master.get_ref().try_clone().unwrap());
-    let mut chat = world
-        .product
-        .command(&[])
-        .env("TERM", "xterm")
-        .stdin(slave())
-        .stdout(slave())
-        .stderr(slave())
-        .spawn()
-        .unwrap();
-    let mut person = Person {
-        keys: pipe::Sender::from_owned_fd_unchecked(master()).unwrap(),
-        screen: pipe::Receiver::from_owned_fd_unchecked(master()).unwrap(),
-        unread: Vec::new(),
-    };
-    drop(terminal);
+    let (mut person, mut chat) = Person::starts_chat(&world.product);
     person.sees("May smolpaws read and change").await;
     person.types("y").await;
     person.sees("› ").await;
