@@ -51,7 +51,8 @@ enum Terms {
 
 impl Tariff {
     /// The profile's own price, else the owner's for its model, else the built-in table's. The
-    /// table speaks only for a provider's own address.
+    /// table speaks only for a provider's own address, and neither it nor the owner's price for
+    /// a subscription.
     pub fn of(profile: &Profile, owners: Option<Price>, started: SystemTime) -> Option<Self> {
         let flat = |source, price| (source, price, Terms::Flat);
         let listed = || {
@@ -59,7 +60,7 @@ impl Tariff {
             Some((table::DATE, price, terms))
         };
         let (source, price, terms) = (Price::in_profile(profile).map(|it| flat("profile", it)))
-            .or(owners.map(|it| flat("config", it)))
+            .or(owners.filter(|_| profile.auth_type.is_key()).map(|it| flat("config", it)))
             .or_else(listed)?;
         Some(Self { source, price, terms, started })
     }

@@ -60,6 +60,7 @@ fn a_profiles_price_beats_the_owners_which_beats_the_table() {
     let source = |profile, owners| Tariff::of(profile, owners, monday(0)).unwrap().source;
     assert_eq!([source(&own, owners), source(&listed, owners)], ["profile", "config"]);
     assert!(source(&listed, None).starts_with("20"));
+    assert_eq!(Tariff::of(&Profile::subscription("gpt-5"), owners, monday(0)), None);
 }
 
 #[test]
