@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Deserializer, de};
 
-use crate::{Profile, Usage};
+use crate::{AuthType, Profile, Usage};
 
 const MILLION: f64 = 1e6;
 
@@ -60,7 +60,9 @@ impl Tariff {
             Some((table::DATE, price, terms))
         };
         let (source, price, terms) = (Price::in_profile(profile).map(|it| flat("profile", it)))
-            .or(owners.filter(|_| profile.auth_type.is_key()).map(|it| flat("config", it)))
+            .or(owners
+                .filter(|_| profile.auth_type != AuthType::Subscription)
+                .map(|it| flat("config", it)))
             .or_else(listed)?;
         Some(Self { source, price, terms, started })
     }
