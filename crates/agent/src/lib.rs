@@ -16,6 +16,7 @@
 mod agent;
 mod aside;
 mod calls;
+mod client_tool;
 mod condenser;
 mod conversation;
 mod left_out;
@@ -29,6 +30,7 @@ mod transcript;
 mod view;
 
 pub use agent::{Agent, CountedModel, INSTRUCTIONS};
+pub use client_tool::Dispatched;
 pub use condenser::{Condenser, rough_tokens};
 pub use conversation::{Conversation, MakeEvents, Steering, add_to_stats};
 pub use local::LocalConversation;

@@ -8,12 +8,10 @@ use smolpaws_protocol::{Body, Message, Observation, Skill, Trigger};
 
 use crate::{Call, Effect, Tool, View};
 
-fn is_always_on(skill: &Skill) -> bool {
-    skill.trigger.is_none() && !skill.is_agentskills_format
-}
-
+/// A skill for certain files is listed too, and the model is told for which.
 fn is_on_demand(skill: &Skill) -> bool {
-    skill.is_agentskills_format && !skill.disable_model_invocation
+    let for_files = matches!(skill.trigger, Some(Trigger::Path { .. }));
+    for_files || skill.is_agentskills_format && !skill.disable_model_invocation
 }
 
 /// The whole body of each always-on skill, and a line for each that can be loaded.
@@ -23,9 +21,14 @@ pub fn for_system_text(skills: &[Skill]) -> String {
     };
     let body = |skill: &Skill| format!("\n[{}]\n{}", skill.name, skill.content.trim());
     let line = |skill: &Skill| {
-        format!("- {}: {}", skill.name, skill.description.as_deref().unwrap_or_default().trim())
+        let about = skill.description.as_deref().unwrap_or_default().trim();
+        let files = match &skill.trigger {
+            Some(Trigger::Path { paths }) => format!(" (load it to work on {})", paths.join(", ")),
+            _ => String::new(),
+        };
+        format!("- {}: {about}{files}", skill.name)
     };
-    let always_on = skills.iter().filter(|skill| is_always_on(skill)).map(body).collect();
+    let always_on = skills.iter().filter(|skill| skill.is_always_on()).map(body).collect();
     let on_demand = skills.iter().filter(|skill| is_on_demand(skill)).map(line).collect();
     let sections = [
         section("REPO_CONTEXT", "Standing knowledge and conventions for this work.", always_on),
@@ -42,11 +45,9 @@ pub fn triggered<'a>(skills: &'a [Skill], message: &Message, view: &View) -> Vec
             |event| matches!(&event.body, Body::Message(said) if said.activated_skills.contains(name)),
         )
     };
-    let wanted = |skill: &&Skill| match &skill.trigger {
-        Some(Trigger::Keyword { keywords: words } | Trigger::Task { triggers: words }) => {
-            words.iter().any(|word| mentions(&text, &word.to_lowercase())) && !in_view(&skill.name)
-        }
-        Some(Trigger::Path { .. }) | None => false,
+    let wanted = |skill: &&Skill| {
+        let mut words = skill.trigger.iter().flat_map(Trigger::words);
+        words.any(|word| mentions(&text, &word.to_lowercase())) && !in_view(&skill.name)
     };
     skills.iter().filter(wanted).collect()
 }
@@ -70,7 +71,8 @@ pub fn as_extra(skill: &Skill) -> String {
 }
 
 fn located(skill: &Skill) -> String {
-    match skill.source.as_ref().filter(|_| skill.is_agentskills_format) {
+    match skill.source.as_ref().filter(|file| skill.is_agentskills_format && file.starts_with('/'))
+    {
         Some(file) => format!("{}\n\n(Its paths are relative to {file}.)", skill.content.trim()),
         None => skill.content.trim().to_owned(),
     }

@@ -117,6 +117,8 @@ impl ToolSpec {
                 idempotent_hint: effect != Effect::Acts,
                 open_world_hint: effect != Effect::Reads,
             }),
+            client_tool_name: None,
+            input_schema: None,
         };
         Self { definition, with_risk: schema(&properties), plain, added }
     }

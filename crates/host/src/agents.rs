@@ -4,10 +4,11 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use regex::Regex;
-use smolpaws_agent::{Agent, Condenser};
+use smolpaws_agent::{Agent, Condenser, Dispatched};
 use smolpaws_llm::Profiles;
 use smolpaws_protocol::{
-    AgentSpec, CondenserSpec, DEFAULT_STEPS, Failure, LlmSpec, SEND_MESSAGE, Stats, ToolRef,
+    AgentSpec, CondenserSpec, DEFAULT_STEPS, Failure, LlmSpec, SEND_MESSAGE,
+    StartConversationRequest, Stats, ToolRef,
 };
 use smolpaws_server::{Conversation, Record};
 use smolpaws_tools::{Policy, Workspaces};
@@ -16,7 +17,8 @@ use uuid::Uuid;
 use crate::models::{self, Models};
 use crate::scopes::{Registry, Scope};
 use crate::selection::{self, Selector};
-use crate::{Error, Home, Settings};
+use crate::skills::Skills;
+use crate::{Error, Home, Settings, configuration};
 
 const CHAT: &str = "\
 You are smolpaws, a personal assistant. Each message comes in a <message> tag that says who sent it \
@@ -24,7 +26,8 @@ and when. Your final reply goes to the chat as it is, in Markdown: keep it short
 the tags. Use `send_message` only for an update during long work.";
 
 pub struct Agents {
-    home: Home,
+    pub home: Home,
+    pub skills: Skills,
     settings: Arc<dyn Fn() -> Settings + Send + Sync>,
     pub profiles: Profiles,
     models: Arc<Models>,
@@ -39,7 +42,16 @@ impl Agents {
     ) -> Result<Self, Error> {
         let (profiles, scopes) = (home.profiles(), Registry::open(home.clone())?);
         let models = Arc::new(Models::open(&home, settings.clone())?);
-        Ok(Self { home, settings, profiles, models, scopes, workspaces: Workspaces::default() })
+        let skills = Skills::new(home.root());
+        Ok(Self {
+            home,
+            skills,
+            settings,
+            profiles,
+            models,
+            scopes,
+            workspaces: Workspaces::default(),
+        })
     }
 
     /// What chooses a conversation's models.
@@ -74,6 +86,21 @@ pub fn chat_agent() -> AgentSpec {
 
 #[async_trait::async_trait]
 impl smolpaws_server::Host for Agents {
+    fn tools(&self) -> Vec<&'static str> {
+        served().collect()
+    }
+
+    fn complete(
+        &self,
+        request: &mut StartConversationRequest,
+    ) -> Result<(), smolpaws_server::Error> {
+        configuration::launch::complete(self, request)
+    }
+
+    fn secret(&self, name: &str) -> Result<String, smolpaws_server::Error> {
+        configuration::secrets::value(&self.home, name)
+    }
+
     fn check(&self, spec: &AgentSpec) -> Result<(), String> {
         tool_names(spec).map(drop)
     }
@@ -82,8 +109,14 @@ impl smolpaws_server::Host for Agents {
         let record = &conversation.record();
         let (scope, settings) = (self.scopes.scope_of(record)?, (self.settings)());
         let in_chat = scope.platform.is_some();
-        let spec = if in_chat { chat_agent() } else { stored };
-        let policy = scope.policy(self.home.root(), &settings);
+        let mut spec = if in_chat { chat_agent() } else { stored };
+        let mut policy = scope.policy(self.home.root(), &settings);
+        let mut context = spec.agent_context.take().unwrap_or_default();
+        if in_chat {
+            (context.load_project_skills, context.load_user_skills) = (true, scope.is_main);
+        }
+        // A chat's workspace is in the home, and what lies above that is none of its business.
+        let skills = self.skills.for_agent(&mut context, &mut policy, !in_chat);
 
         let selector = Selector::new(&self.models, conversation, &scope, spec.llm.clone());
         let model = selector.agent();
@@ -94,6 +127,9 @@ impl smolpaws_server::Host for Agents {
             false => record.max_iterations,
         };
         agent.context = surroundings(&scope, &policy);
+        if context.load_memory {
+            let _ = write!(agent.context, "\n\n{}", self.skills.memory(&policy));
+        }
         agent.condenser = spec.condenser.as_ref().and_then(|spec| condenser(spec, &selector));
 
         let workspace = self.workspaces.local(&record.id.to_string(), policy);
@@ -103,16 +139,25 @@ impl smolpaws_server::Host for Agents {
         names
             .filter_map(|name| smolpaws_tools::by_name(name, &workspace))
             .for_each(|tool| agent.add_tool(tool));
+        record
+            .client_tools
+            .iter()
+            .for_each(|tool| agent.add_tool(Arc::new(Dispatched::from(tool))));
 
         if let Some(instructions) = spec.system_prompt {
             agent.instructions = instructions;
         }
-        let context = spec.agent_context.unwrap_or_default();
+        if let Some(persona) = spec.persona {
+            agent.instructions.insert_str(0, &format!("{persona}\n\n"));
+        }
+        if let Some(time) = context.current_datetime {
+            let _ = write!(agent.context, "\n\nThis conversation began at {time}.");
+        }
         if let Some(suffix) = context.system_message_suffix {
             let _ = write!(agent.context, "\n\n{suffix}");
         }
         agent.message_suffix = context.user_message_suffix;
-        Ok(agent.with_skills(context.skills))
+        Ok(agent.with_skills(skills))
     }
 
     fn stats(&self, conversation: Uuid) -> Stats {
@@ -147,14 +192,16 @@ fn condenser(spec: &CondenserSpec, selector: &Arc<Selector>) -> Option<Condenser
     })
 }
 
+/// The tools that an API agent can ask for.
+fn served() -> impl Iterator<Item = &'static str> {
+    smolpaws_tools::NAMES
+        .into_iter()
+        .chain(selection::tools::NAMES)
+        .filter(|name| *name != SEND_MESSAGE)
+}
+
 /// The tools that `spec` asks for, by the names that the model calls.
 fn tool_names(spec: &AgentSpec) -> Result<Vec<&'static str>, String> {
-    let served = || {
-        smolpaws_tools::NAMES
-            .into_iter()
-            .chain(selection::tools::NAMES)
-            .filter(|name| *name != SEND_MESSAGE)
-    };
     // Clients also write a tool's class: `FileEditorTool` for `file_editor`.
     let find = |asked: &str| {
         let class = asked.strip_suffix("Tool").unwrap_or(asked);

@@ -1,12 +1,14 @@
 //! The host decides who may do what: it gives each conversation a scope, and builds its agent there.
 
 mod agents;
+mod configuration;
 mod home;
 mod models;
 mod routes;
 mod scopes;
 mod selection;
 mod settings;
+mod skills;
 mod terminal;
 mod usage;
 

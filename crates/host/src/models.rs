@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use smolpaws_files::Watched;
-use smolpaws_llm::{Error, Failover, Model, Outages, Profile, Profiles, Request, Response};
+use smolpaws_llm::{Error, Failover, Model, Outages, Profiles, Request, Response};
 use smolpaws_protocol::LlmSpec;
 
+use crate::configuration::llm;
 use crate::selection::Roles;
 use crate::{Account, Home, Ledger, Settings};
 
@@ -39,7 +40,14 @@ impl Models {
         if let Some(name) = profile_in(spec) {
             return self.with_fallbacks(name, account);
         }
-        let (model, profile) = brought(spec, &self.profiles)?;
+        let (profile, key) = llm::resolve(spec, &self.profiles)?;
+        // A client that sends a profile back unchanged means that profile, fallbacks and all.
+        if let Some(name) = llm::lender(spec)
+            && self.profiles.get(name)? == profile
+        {
+            return self.with_fallbacks(name, account);
+        }
+        let model = self.profiles.connect(&profile, key)?;
         Ok(self.ledger.meter(model, None, profile, account.clone()))
     }
 
@@ -73,26 +81,6 @@ pub fn profile_in(spec: &LlmSpec) -> Option<&str> {
 /// The profile `name`, as an agent names it.
 pub fn spec_of(name: &str) -> LlmSpec {
     LlmSpec { model: format!("{OURS}/{name}"), ..LlmSpec::default() }
-}
-
-/// A model that an API client describes in full.
-fn brought(spec: &LlmSpec, profiles: &Profiles) -> Result<(Arc<dyn Model>, Profile), Error> {
-    let profile = Profile {
-        temperature: spec.temperature,
-        top_p: spec.top_p,
-        max_input_tokens: spec.max_input_tokens,
-        max_output_tokens: spec.max_output_tokens,
-        timeout_seconds: spec.timeout.map(f64::from),
-        retries: spec.num_retries,
-        input_cost_per_token: spec.input_cost_per_token,
-        output_cost_per_token: spec.output_cost_per_token,
-        headers: spec.extra_headers.clone().unwrap_or_default(),
-        extra_body: spec.litellm_extra_body.clone().into_iter().collect(),
-        ..Profile::from_litellm(&spec.model, spec.base_url.as_deref())
-    };
-    let key =
-        spec.api_key.clone().map(Into::into).or_else(|| profiles.env_key(profile.own_provider()?));
-    Ok((smolpaws_llm::connect(&profile, key)?, profile))
 }
 
 /// A fallback that cannot be used. It says why when it is needed.

@@ -22,6 +22,7 @@ pub fn routes(shared: Arc<Shared>) -> Routes {
         .routes(routes!(terminal_message))
         .routes(routes!(models_changed))
         .merge(crate::selection::routes::routes())
+        .merge(crate::configuration::routes())
         .layer(Extension(shared))
 }
 

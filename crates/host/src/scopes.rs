@@ -103,6 +103,7 @@ impl Scope {
             writable: grants.iter().flat_map(|grants| &grants.folders).map(path).collect(),
             readable: grants.iter().flat_map(|grants| &grants.read_only).map(path).collect(),
             hidden: vec![home.to_owned()],
+            revealed: Vec::new(),
             private: self.private.clone(),
             network: grants
                 .iter()

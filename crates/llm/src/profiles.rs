@@ -41,9 +41,7 @@ impl Profiles {
             Some(name) => name.to_owned(),
             None => self.require_default()?,
         };
-        let profile = self.get(&name)?;
-        let stored = self.secrets.get(&key_name(&name))?;
-        self.connect(&profile, stored)
+        self.connect(&self.get(&name)?, self.key(&name)?)
     }
 
     /// The model of any profile: with the home's login, or `key`, or else the environment's key.
@@ -65,6 +63,11 @@ impl Profiles {
         ChatGpt::new(&self.home, &self.env)
     }
 
+    /// The key that was stored with the profile `name`.
+    pub fn key(&self, name: &str) -> Result<Option<SecretString>, Error> {
+        Ok(self.secrets.get(&key_name(name))?)
+    }
+
     /// The key that the environment holds for a provider's own address.
     pub fn env_key(&self, provider: &Provider) -> Option<SecretString> {
         (self.env)(provider.key_env?).filter(|key| !key.trim().is_empty()).map(SecretString::from)
@@ -76,6 +79,26 @@ impl Profiles {
         name: &str,
         profile: &Profile,
         key: Option<SecretString>,
+    ) -> Result<(), Error> {
+        self.write(name, profile, key, false)
+    }
+
+    /// [`Profiles::add`], in place of any profile of this name and its key.
+    pub fn put(
+        &self,
+        name: &str,
+        profile: &Profile,
+        key: Option<SecretString>,
+    ) -> Result<(), Error> {
+        self.write(name, profile, key, true)
+    }
+
+    fn write(
+        &self,
+        name: &str,
+        profile: &Profile,
+        key: Option<SecretString>,
+        replace: bool,
     ) -> Result<(), Error> {
         if !is_name(name) {
             return Err(setup(
@@ -91,7 +114,9 @@ impl Profiles {
 
         let _lock = self.lock()?;
         // Some file systems ignore case.
-        if let Some(taken) = self.names()?.iter().find(|taken| taken.eq_ignore_ascii_case(name)) {
+        let clashes =
+            |taken: &&String| taken.eq_ignore_ascii_case(name) && !(replace && *taken == name);
+        if let Some(taken) = self.names()?.iter().find(clashes) {
             return Err(setup(format!(
                 "The profile `{taken}` exists. Choose another name, or first run: \
                  smolpaws profile remove {taken}"
@@ -200,7 +225,8 @@ impl From<files::Error> for Error {
     }
 }
 
-fn is_name(name: &str) -> bool {
+/// Whether a profile may be called `name`.
+pub fn is_name(name: &str) -> bool {
     name.len() <= 64
         && name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))

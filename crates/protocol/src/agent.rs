@@ -21,6 +21,8 @@ pub struct AgentSpec {
     pub filter_tools_regex: Option<String>,
     /// Replaces the built-in instructions.
     pub system_prompt: Option<String>,
+    /// Who the agent is. It goes before the instructions.
+    pub persona: Option<String>,
     pub agent_context: Option<AgentContext>,
     pub condenser: Option<CondenserSpec>,
 }
@@ -114,6 +116,13 @@ pub struct Skill {
     pub disable_model_invocation: bool,
 }
 
+impl Skill {
+    /// Whether its whole body is in the system text.
+    pub fn is_always_on(&self) -> bool {
+        self.trigger.is_none() && !self.is_agentskills_format
+    }
+}
+
 /// What brings a skill in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "lowercase")]
@@ -121,4 +130,14 @@ pub enum Trigger {
     Keyword { keywords: Vec<String> },
     Task { triggers: Vec<String> },
     Path { paths: Vec<String> },
+}
+
+impl Trigger {
+    /// The words that bring the skill in when a message has them.
+    pub fn words(&self) -> &[String] {
+        match self {
+            Self::Keyword { keywords: words } | Self::Task { triggers: words } => words,
+            Self::Path { .. } => &[],
+        }
+    }
 }

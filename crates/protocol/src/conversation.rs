@@ -14,6 +14,9 @@ use crate::{Content, Event, Role, SecurityRisk, Skill, Status, or_default};
 /// The header that carries the API key.
 pub const KEY_HEADER: &str = "x-session-api-key";
 
+/// A secret whose `url` starts so is one of the server's own, and the rest is its name.
+pub const STORED_SECRETS: &str = "/api/settings/secrets/";
+
 /// How many model calls a run may make, unless its conversation says otherwise.
 pub const DEFAULT_STEPS: u32 = 500;
 
@@ -65,6 +68,19 @@ pub struct StartConversationRequest {
     /// Not served: a request that has plugins is refused.
     #[serde(default, deserialize_with = "or_default")]
     pub plugins: Vec<Value>,
+    /// Not served: a request that has sub-agents is refused.
+    #[serde(default, deserialize_with = "or_default")]
+    pub agent_definitions: Vec<Value>,
+    /// Not served: a request that has a budget is refused.
+    pub max_budget_per_run: Option<f64>,
+    /// Only `local` is served.
+    pub conversation_runtime: Option<String>,
+    /// The agent's key is as `X-Expose-Secrets: encrypted` gave it.
+    #[serde(default, deserialize_with = "or_default")]
+    pub secrets_encrypted: bool,
+    /// The server's own note of the agent profile that it used. No client can set it.
+    #[serde(skip)]
+    pub launched_agent_profile: Option<Value>,
 }
 
 /// The folder that an agent works in.

@@ -17,6 +17,13 @@ pub struct ToolDefinition {
     pub observation_type: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub annotations: Option<ToolAnnotations>,
+    /// Only a `ClientTool` has this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_tool_name: Option<String>,
+    /// Only a `ClientTool` has this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub input_schema: Option<Object>,
 }
 
 /// Hints about what a tool does, named as in MCP.

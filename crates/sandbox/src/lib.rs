@@ -34,8 +34,10 @@ pub struct Policy {
     pub writable: Vec<PathBuf>,
     /// Further folders to read.
     pub readable: Vec<PathBuf>,
-    /// Folders that no grant opens. Only a `workspace` or `private` inside one is reachable.
+    /// Folders that no grant opens. Only `workspace`, `private` and `revealed` reach into one.
     pub hidden: Vec<PathBuf>,
+    /// Folders to read although they are inside a hidden one.
+    pub revealed: Vec<PathBuf>,
     /// The scope's own folder, made on first use, which holds `HOME` and `TMPDIR`.
     pub private: PathBuf,
     /// Whether processes may use the network, loopback included.
@@ -54,6 +56,7 @@ impl Policy {
             writable: Vec::new(),
             readable: Vec::new(),
             hidden: Vec::new(),
+            revealed: Vec::new(),
             private: private.into(),
             network: false,
             enforce: true,

@@ -58,6 +58,10 @@ impl Reach {
         for root in [&workspace, &private].into_iter().filter(|root| !hidden.contains(root)) {
             grants.push(Grant::new(root.clone(), Access::Write, &hidden));
         }
+        let revealed = policy.revealed.iter().filter(|path| !is_redirected(path, &changeable));
+        for root in revealed.map(|path| real(path)).filter(|root| !hidden.contains(root)) {
+            grants.push(Grant::new(root, Access::Read, &hidden));
+        }
         let everything = if policy.enforce { vec![] } else { vec![PathBuf::from("/")] };
         let credentials = TOOLCHAINS.credentials.iter().filter(|path| could_be_read(path));
         let secret: Vec<_> = credentials.map(|path| real(path)).chain(hidden.clone()).collect();

@@ -20,7 +20,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use smolpaws_agent::Agent;
-use smolpaws_protocol::{AgentSpec, Failure, Stats};
+use smolpaws_protocol::{AgentSpec, Failure, StartConversationRequest, Stats};
 use uuid::Uuid;
 
 pub use conversation::Conversation;
@@ -32,6 +32,15 @@ pub use vault::Vault;
 /// Decides what a conversation's agent is and what it may touch.
 #[async_trait::async_trait]
 pub trait Host: Send + Sync + 'static {
+    /// The names of the tools that an agent can ask for.
+    fn tools(&self) -> Vec<&'static str>;
+
+    /// Gives a request its `agent`, if it names settings or an agent profile instead.
+    fn complete(&self, request: &mut StartConversationRequest) -> Result<(), Error>;
+
+    /// The value of a secret that the owner has stored for conversations.
+    fn secret(&self, name: &str) -> Result<String, Error>;
+
     /// Says what is wrong with an agent that could never run here.
     fn check(&self, spec: &AgentSpec) -> Result<(), String>;
 

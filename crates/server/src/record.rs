@@ -32,6 +32,7 @@ pub struct Record {
     pub(crate) security_analyzer: Option<SecurityAnalyzer>,
     pub(crate) tool_module_qualnames: BTreeMap<String, String>,
     pub(crate) parent_conversation_id: Option<Uuid>,
+    pub(crate) launched_agent_profile: Option<Value>,
     pub(crate) forked_from: Option<(Uuid, Option<String>)>,
 }
 
@@ -72,6 +73,7 @@ impl Record {
             security_analyzer: request.security_analyzer,
             tool_module_qualnames: request.tool_module_qualnames,
             parent_conversation_id: request.parent_conversation_id,
+            launched_agent_profile: request.launched_agent_profile,
             forked_from: None,
         }
     }
@@ -88,6 +90,7 @@ impl Record {
             "forked_from_conversation_id": forked_from,
             "forked_from_event_id": forked_at.flatten(),
             "parent_conversation_id": self.parent_conversation_id,
+            "launched_agent_profile": self.launched_agent_profile,
             "client_tools": self.client_tools,
             "tool_module_qualnames": self.tool_module_qualnames,
             "runtime_info": runtime_info(),

@@ -43,8 +43,9 @@ impl Server {
     }
 
     /// Refuses an agent that could never run, blaming the field at `place`.
-    pub(crate) fn check_agent(&self, agent: &serde_json::Value, place: &str) -> Result<(), Error> {
+    pub fn check_agent(&self, agent: &serde_json::Value, place: &str) -> Result<(), Error> {
         let spec: AgentSpec = api::parse(agent, place)?;
+        api::unserved::in_agent(agent)?;
         self.host.check(&spec).map_err(|problem| Error::invalid(place, problem))
     }
 

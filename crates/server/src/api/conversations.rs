@@ -33,6 +33,7 @@ pub fn routes() -> Routes {
         .routes(routes!(set_secrets))
         .routes(routes!(set_confirmation_policy))
         .routes(routes!(set_security_analyzer))
+        .routes(routes!(load_plugin))
         .routes(routes!(condense))
         .routes(routes!(ask_agent))
         .routes(routes!(agent_final_response))
@@ -49,7 +50,7 @@ async fn create_conversation(
     Body(mut request): Body<StartConversationRequest>,
 ) -> Result<(StatusCode, Json<ConversationInfo>), Error> {
     let opening = request.initial_message.take();
-    let (conversation, created) = server.create(launch::record(request)?).await?;
+    let (conversation, created) = server.create(launch::record(&*server.host, request)?).await?;
     if let Some(message) = opening.filter(|_| created) {
         conversation.send(smolpaws_protocol::SendMessageRequest { run: true, ..message }).await?;
     }
@@ -236,6 +237,14 @@ async fn set_security_analyzer(
             })
             .await,
     )
+}
+
+/// Always 400, as upstream answers for a conversation without marketplaces: none here has any.
+#[utoipa::path(post, path = "/api/conversations/{conversation_id}/load_plugin", request_body = Object,
+    responses((status = BAD_REQUEST, body = Object)))]
+async fn load_plugin(_: Loaded) -> Error {
+    let fix = "smolpaws downloads no plugins. Copy the plugin's skills into the home's skills/";
+    Error::BadRequest(format!("No marketplaces registered: {fix}."))
 }
 
 /// Shortens the model's view now. 409 if the agent has no condenser.

@@ -3,20 +3,16 @@
 use serde_json::{Value, json};
 use smolpaws_protocol::{AgentSpec, LaunchAdditions, StartConversationRequest, Tags};
 
-use super::parse;
-use crate::{Error, Record};
+use super::{parse, unserved};
+use crate::{Error, Host, Record};
 
 const SUFFIX_CHARS: usize = 32_768;
 const TAG_CHARS: usize = 256;
 
-pub fn record(mut request: StartConversationRequest) -> Result<Record, Error> {
+pub fn record(host: &dyn Host, mut request: StartConversationRequest) -> Result<Record, Error> {
     check_tags(&request.tags)?;
-    if is_set(request.hook_config.as_ref()) {
-        return Err(Error::NotServed("`hook_config`".to_owned()));
-    }
-    if !request.plugins.is_empty() {
-        return Err(Error::NotServed("`plugins`".to_owned()));
-    }
+    unserved::in_request(&request)?;
+    host.complete(&mut request)?;
     let folder = &mut request.workspace.working_dir;
     *folder = std::path::absolute(&*folder)
         .map_err(|error| Error::invalid("body.workspace.working_dir", error))?;
@@ -32,6 +28,10 @@ pub fn record(mut request: StartConversationRequest) -> Result<Record, Error> {
         return Err(Error::NotServed(format!("The agent kind {}", agent["kind"])));
     }
     agent["kind"] = "Agent".into();
+    // We download no skills, and the agent that we echo says so. Python's client sends its own.
+    if let Some(asked) = agent.pointer_mut("/agent_context/load_public_skills") {
+        *asked = false.into();
+    }
     let spec: AgentSpec = parse(&*agent, "body.agent")?;
     add_to_agent(agent, spec, std::mem::take(&mut request.agent_launch_additions))?;
     Ok(Record::new(request, None))
@@ -69,16 +69,6 @@ fn add_to_agent(
         context["skills"] = json!(kept.chain(additions.skills.clone()).collect::<Vec<_>>());
     }
     Ok(())
-}
-
-/// Whether a field says anything. Clients send empty lists and objects for what they do not use.
-fn is_set(field: Option<&Value>) -> bool {
-    match field {
-        None | Some(Value::Null) => false,
-        Some(Value::Array(items)) => !items.is_empty(),
-        Some(Value::Object(fields)) => fields.values().any(|value| is_set(Some(value))),
-        Some(_) => true,
-    }
 }
 
 /// Python's client refuses a conversation whose tags break these rules.

@@ -7,6 +7,7 @@ mod guard;
 mod launch;
 mod root;
 mod socket;
+pub mod unserved;
 
 use std::sync::Arc;
 

@@ -61,6 +61,8 @@ struct ServerInfo {
     /// In seconds.
     uptime: u64,
     capabilities: &'static [&'static str],
+    /// Clients leave out the tools that are not listed.
+    usable_tools: Vec<&'static str>,
 }
 
 #[utoipa::path(get, path = "/server_info", responses((status = OK, body = ServerInfo)))]
@@ -72,6 +74,7 @@ async fn server_info(State(api): State<Api>) -> Json<ServerInfo> {
         tools_version: UPSTREAM_VERSION,
         smolpaws_version: env!("CARGO_PKG_VERSION"),
         build_git_sha: api.commit,
+        usable_tools: api.server.host.tools(),
         uptime: STARTED.elapsed().as_secs(),
         capabilities: &["idempotent_conversation_create_v1"],
     })

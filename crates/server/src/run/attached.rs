@@ -114,7 +114,8 @@ impl smolpaws_agent::Conversation for Attached {
             return secrets.clone();
         }
         let sources = self.conversation.unseal(&record).map(|(_, sources)| sources);
-        let secrets = secrets::resolve(sources.unwrap_or_default()).await;
+        let secrets =
+            secrets::resolve(sources.unwrap_or_default(), &*self.conversation.server.host).await;
         self.secrets.lock().insert((record, secrets)).1.clone()
     }
 

@@ -10,5 +10,7 @@ mod failover;
 mod real_model;
 mod relay;
 mod selection;
+mod settings;
+mod skills;
 mod usage;
 mod world;
