@@ -29,6 +29,8 @@ test("Agent Canvas holds a chat with tool calls", { timeout: 300_000 }, async (t
   };
   try {
     await page.goto(origin);
+    await page.getByLabel("Send anonymous usage data").uncheck();
+    await page.getByTestId("confirm-telemetry-preferences").click();
     await send("What is six times seven?");
     await page.getByText("Six times seven is 42.").waitFor();
     await send("Thank you!");
