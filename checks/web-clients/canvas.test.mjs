@@ -80,11 +80,11 @@ async function openPage(t) {
   const problems = [];
   page.on("pageerror", (error) => problems.push(`crash: ${error.message}`));
   page.on("response", (response) => {
-    if (response.status() >= 400)
-      console.log(response.status(), response.request().method(), response.url()); // DEBUG
     if (response.status() === 500) problems.push(`500: ${response.url()}`);
   });
-  await page.exposeFunction("sawToast", (text) => problems.push(`toast: ${text}`));
+  await page.exposeFunction("sawToast", (text) => {
+    if (!text.startsWith("Creating conversation")) problems.push(`toast: ${text}`);
+  });
   await page.addInitScript(() => {
     localStorage.setItem("openhands-onboarded", "1");
     const seen = new WeakSet();

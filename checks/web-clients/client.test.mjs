@@ -23,7 +23,10 @@ test("the TypeScript client creates, chats and streams", { timeout: 120_000 }, a
   const conversation = new Conversation(
     new Agent({ llm, tools: [{ name: "terminal" }] }),
     new Workspace({ host, apiKey: KEY, workingDir: join(folder, "work") }),
-    { callback: (event) => socket.emit("frame", event) },
+    {
+      callback: (event) => socket.emit("frame", event),
+      onError: (error) => socket.emit("error", error),
+    },
   );
   t.after(() => conversation.close());
   await conversation.start();
