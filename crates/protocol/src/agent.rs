@@ -39,6 +39,9 @@ pub struct LlmSpec {
     pub model: String,
     pub api_key: Option<String>,
     pub base_url: Option<String>,
+    /// `subscription` calls ChatGPT with the server's login, in place of the key and the address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auth_type: Option<String>,
     /// The name under which its calls are counted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage_id: Option<String>,

@@ -5,9 +5,10 @@
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use smolpaws_llm::{Error, ExposeSecret, Profile, Profiles, Provider, SecretString};
+use smolpaws_llm::{AuthType, Error, ExposeSecret, Profile, Profiles, Provider, SecretString};
 use smolpaws_protocol::LlmSpec;
 
+const SUBSCRIPTION: &str = "subscription";
 const TOKEN: &str = "smolpaws-profile:";
 /// What clients show, and send back, in place of a secret.
 pub const HIDDEN: &str = "**********";
@@ -49,6 +50,7 @@ pub fn describe(profiles: &Profiles, name: &str, exposure: Exposure) -> Result<L
         model,
         base_url,
         api_key,
+        auth_type: (profile.auth_type == AuthType::Subscription).then(|| SUBSCRIPTION.to_owned()),
         num_retries: profile.retries,
         timeout: profile.timeout_seconds.map(|seconds| seconds.ceil() as u32),
         temperature: profile.temperature,
@@ -78,13 +80,19 @@ pub fn resolve(
     spec: &LlmSpec,
     profiles: &Profiles,
 ) -> Result<(Profile, Option<SecretString>), Error> {
-    let named = Profile::from_litellm(&spec.model, spec.base_url.as_deref());
+    let named = match spec.auth_type.as_deref() {
+        Some(SUBSCRIPTION) => {
+            Profile::subscription(spec.model.rsplit('/').next().unwrap_or_default())
+        }
+        _ => Profile::from_litellm(&spec.model, spec.base_url.as_deref()),
+    };
     let Some(name) = lender(spec) else {
         return Ok((tuned(named, spec), spec.api_key.clone().map(Into::into)));
     };
     let (stored, key) = (profiles.get(name)?, profiles.key(name)?);
     // A profile holds more than an `LLM` can say. That is kept while the model stays the same.
-    if litellm_name(&stored) == (spec.model.clone(), spec.base_url.clone()) {
+    let is_same = litellm_name(&stored) == (spec.model.clone(), spec.base_url.clone());
+    if is_same && stored.auth_type == named.auth_type {
         return Ok((tuned(stored, spec), key));
     }
     if address(&named) == address(&stored) {
@@ -124,11 +132,9 @@ fn address(profile: &Profile) -> Option<&str> {
 
 /// The model's name and base URL, in LiteLLM's way.
 pub fn litellm_name(profile: &Profile) -> (String, Option<String>) {
-    let name = format!("{}/{}", profile.provider_id, profile.model);
-    let read_back = Profile::from_litellm(&name, address(profile));
-    match read_back.model == profile.model {
-        true => (name, profile.base_url.clone()),
-        // LiteLLM does not know this provider, and names any compatible server so.
+    match Provider::find(&profile.provider_id).is_ok_and(|provider| provider.needs_key) {
+        true => (format!("{}/{}", profile.provider_id, profile.model), profile.base_url.clone()),
+        // That is how LiteLLM names any server of one's own.
         false => (format!("openai/{}", profile.model), address(profile).map(str::to_owned)),
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
+use axum::Json;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use smolpaws_server::Error;
 use smolpaws_server::api::{Answer, Body, Params, Routes};
 use utoipa::{IntoParams, ToSchema};
@@ -15,6 +17,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_workspaces, add_workspaces, delete_workspace))
         .routes(routes!(add_workspace_parents, delete_workspace_parent))
+        .routes(routes!(workspace_session))
 }
 
 #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -76,6 +79,14 @@ async fn delete_workspace(config: Config, Params(which): Params<Which>) -> Answe
 #[utoipa::path(delete, path = "/api/workspaces/parents", params(Which), responses((status = OK, body = Deleted)))]
 async fn delete_workspace_parent(config: Config, Params(which): Params<Which>) -> Answer<Deleted> {
     remove(config, |all| &mut all.workspace_parents, which).await
+}
+
+/// Sets no cookie, and says so: a cookie would go to every port of this host. It is not an error,
+/// because Agent Canvas asks whenever a conversation is opened.
+#[utoipa::path(post, path = "/api/auth/workspace-session", responses((status = OK, body = Object)))]
+async fn workspace_session() -> Json<Value> {
+    let detail = "smolpaws sets no cookie. Send the key with each request for a workspace file.";
+    Json(json!({"cookie": false, "detail": detail}))
 }
 
 type List = fn(&mut Bookmarks) -> &mut Vec<Bookmark>;
