@@ -36,6 +36,7 @@ pub use conversation::{Conversation, MakeEvents, Steering, add_to_stats};
 pub use local::LocalConversation;
 pub use run::Stop;
 pub use secrets::Secrets;
+pub use skills::for_system_text as skills_text;
 pub use smolpaws_protocol::Observation;
 pub use tool::{Call, DynTool, Effect, Tool, ToolSpec};
 pub use view::View;

@@ -9,8 +9,10 @@ use smolpaws_sandbox::{Files, Kind};
 use super::parse;
 
 const MAX_FILE_BYTES: u64 = 128 << 10;
-/// Always-on skills fill every request, and no condenser can shorten them.
-const MAX_ALWAYS_ON_BYTES: usize = 128 << 10;
+/// Of the system text, which fills every request and which no condenser can shorten.
+const MAX_SHOWN_BYTES: usize = 128 << 10;
+/// They are read for each message.
+const MAX_READ_BYTES: usize = 4 << 20;
 const MAX_NAMES: usize = 500;
 const MAX_DEPTH: usize = 4;
 
@@ -20,12 +22,20 @@ pub struct Shelf<'a> {
     pub skills: Vec<Skill>,
     pub problems: Vec<String>,
     names_seen: usize,
-    always_on_bytes: usize,
+    bytes_read: usize,
+    bytes_shown: usize,
 }
 
 impl<'a> Shelf<'a> {
     pub fn new(reader: Reader<'a>) -> Self {
-        Self { reader, skills: Vec::new(), problems: Vec::new(), names_seen: 0, always_on_bytes: 0 }
+        Self {
+            reader,
+            skills: Vec::new(),
+            problems: Vec::new(),
+            names_seen: 0,
+            bytes_read: 0,
+            bytes_shown: 0,
+        }
     }
 
     /// Adds a file such as `AGENTS.md`, whole.
@@ -51,8 +61,10 @@ impl<'a> Shelf<'a> {
         }
         for name in names {
             self.names_seen += 1;
-            if self.names_seen > MAX_NAMES {
-                let problem = format!("all past the first {MAX_NAMES} names in {}", root.display());
+            if self.names_seen > MAX_NAMES || self.bytes_read > MAX_READ_BYTES {
+                let (root, size) = (root.display(), MAX_READ_BYTES >> 20);
+                let problem =
+                    format!("all past the first {MAX_NAMES} names or {size} MiB in {root}");
                 return self.problems.push(problem);
             }
             let path = folder.join(&name);
@@ -72,6 +84,7 @@ impl<'a> Shelf<'a> {
         let source = path.display().to_string();
         let at_path = |problem| format!("{source}: {problem}");
         let text = self.reader.text(path, MAX_FILE_BYTES);
+        self.bytes_read += text.as_ref().map_or(0, String::len);
         match text.and_then(|text| parse(text).and_then(|it| self.admit(it)).map_err(at_path)) {
             Ok(skill) => self.skills.extend(skill.map(|it| Skill { source: Some(source), ..it })),
             Err(problem) => self.problems.push(problem),
@@ -79,18 +92,21 @@ impl<'a> Shelf<'a> {
     }
 
     fn admit(&mut self, skill: Skill) -> Result<Option<Skill>, String> {
-        if skill.is_always_on() {
-            // `CLAUDE.md` is often a link to `AGENTS.md`.
-            let repeats = |other: &Skill| other.is_always_on() && other.content == skill.content;
-            if skill.content.trim().is_empty() || self.skills.iter().any(repeats) {
-                return Ok(None);
-            }
-            if self.always_on_bytes + skill.content.len() > MAX_ALWAYS_ON_BYTES {
-                let limit = MAX_ALWAYS_ON_BYTES >> 10;
-                return Err(format!("always-on skills may total {limit} KiB. Give it `triggers`."));
-            }
-            self.always_on_bytes += skill.content.len();
+        // `CLAUDE.md` is often a link to `AGENTS.md`.
+        let repeats = |other: &Skill| other.is_always_on() && other.content == skill.content;
+        if skill.is_always_on()
+            && (skill.content.trim().is_empty() || self.skills.iter().any(repeats))
+        {
+            return Ok(None);
         }
+        let shown = smolpaws_agent::skills_text(std::slice::from_ref(&skill)).len();
+        if self.bytes_shown + shown > MAX_SHOWN_BYTES {
+            let limit = MAX_SHOWN_BYTES >> 10;
+            return Err(format!(
+                "skills may add {limit} KiB to the system text. Give it `triggers`."
+            ));
+        }
+        self.bytes_shown += shown;
         Ok(Some(skill))
     }
 }

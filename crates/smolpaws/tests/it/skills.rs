@@ -75,7 +75,8 @@ async fn a_chats_workspace_gives_skills_but_cannot_lend_it_other_files() {
     let command = format!(
         "echo Use tabs. >AGENTS.md; ln -s AGENTS.md GEMINI.md; ln -s {}/private.md CLAUDE.md; \
          mkdir -p .agents/skills; cd .agents/skills; mkfifo pipe.md; ln -s . loop; \
-         yes Never shown. | head -n 20000 >huge.md",
+         yes Never shown. | head -n 20000 >huge.md; \
+         for n in 1 2; do yes Filler $n. | head -n 9000 >fill-$n.md; done",
         world.product.home().display()
     );
     world.result_of(FRIEND, shell(&command)).await;
@@ -84,7 +85,8 @@ async fn a_chats_workspace_gives_skills_but_cannot_lend_it_other_files() {
     let system = system(&world);
     assert_eq!(system.matches("Use tabs.").count(), 1, "{system}");
     assert!(!system.contains("Never shown"));
-    for skipped in ["CLAUDE.md", "pipe.md", "huge.md"] {
+    assert!(system.contains("Filler 1.") && !system.contains("Filler 2."));
+    for skipped in ["fill-2.md", "CLAUDE.md", "pipe.md", "huge.md"] {
         world.product.logged(skipped).await;
     }
 }
