@@ -9,6 +9,7 @@ mod scopes;
 mod selection;
 mod settings;
 mod skills;
+mod subscription;
 mod terminal;
 mod usage;
 

@@ -77,6 +77,9 @@ const IMAGES: &[&str] = &[
 /// Phrases that blame an image even under the status of an outage or a wrong address.
 const SURELY_IMAGES: &[&str] = &["image input", "load image", "decode image", "process image"];
 
+/// Phrases of a refusal that is about a tool on offer, whatever that tool is called.
+const TOOLS: &[&str] = &["schema", "tools[", "tools.0", "function_declarations"];
+
 /// One failed attempt. It may quote a key, so only [`Failed::into_error`] tells it.
 #[derive(Debug, thiserror::Error)]
 #[error("{what}")]
@@ -148,6 +151,7 @@ impl Failed {
         let words = self.detail.to_lowercase();
         let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
         let is_blamed = |what: &Material| match (self.kind, what) {
+            _ if mentions(TOOLS) => false,
             (Kind::BadRequest, Material::Reasoning) => mentions(REASONING),
             (Kind::BadRequest, Material::Images) => mentions(IMAGES),
             (Kind::TooLarge, Material::Images) => true,

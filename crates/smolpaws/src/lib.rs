@@ -2,6 +2,7 @@
 
 pub mod chat;
 mod config;
+mod login;
 mod profile;
 mod trial;
 mod up;
@@ -38,6 +39,10 @@ enum Command {
     Profile(profile::Command),
     /// Show what model calls have used and cost, and the budgets
     Usage(usage::Options),
+    /// Use a subscription in place of a key
+    Login(login::Options),
+    /// Forget a subscription's login
+    Logout { service: login::Service },
     /// Print the API key
     Key,
 }
@@ -59,6 +64,8 @@ impl Cli {
             Command::Serve(options) => up::run(&home, options, up::Channels::None).await?,
             Command::Profile(command) => command.run(&home).await?,
             Command::Usage(options) => usage::run(&home, options).await?,
+            Command::Login(options) => login::log_in(&home, options).await?,
+            Command::Logout { service } => login::log_out(&home, service).await?,
             Command::Key => println!("{}", home.api_key()?),
         }
         Ok(ExitCode::SUCCESS)

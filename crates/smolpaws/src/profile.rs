@@ -6,7 +6,9 @@ use anyhow::{Context, Result, bail};
 use dialoguer::{Input, Password, Select};
 use reqwest::Method;
 use smolpaws_host::Home;
-use smolpaws_llm::{PROVIDERS, Profile, Profiles, Provider, SecretString};
+use smolpaws_llm::{
+    AuthType, ChatGpt, Format, PROVIDERS, Profile, Profiles, Provider, SecretString,
+};
 
 pub const HOW_TO_ADD: &str = "smolpaws profile add NAME --provider PROVIDER --model MODEL";
 
@@ -36,6 +38,12 @@ pub struct Add {
     /// An address to use instead of the provider's own
     #[arg(long)]
     base_url: Option<String>,
+    /// The address's wire format: chat-completions, responses, messages or gemini [default: the provider's]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Use the login from `smolpaws login chatgpt` in place of a key
+    #[arg(long, conflicts_with_all = ["base_url", "format", "key_stdin"])]
+    subscription: bool,
     /// Read a key from standard input and store it with the profile
     #[arg(long)]
     key_stdin: bool,
@@ -64,13 +72,19 @@ impl Command {
 impl Add {
     fn run(self, profiles: &Profiles) -> Result<()> {
         let provider = Provider::find(&self.provider)?;
-        let model = self.model.or(provider.default_model.map(str::to_owned));
+        let (auth_type, default_model) = match self.subscription {
+            true => (AuthType::Subscription, Some(ChatGpt::MODELS[0])),
+            false => (AuthType::ApiKey, provider.default_model),
+        };
+        let model = self.model.or(default_model.map(str::to_owned));
         let model = model.with_context(|| {
             format!("{} has no default model. Name one with --model.", provider.label)
         })?;
         self.fallbacks.iter().try_for_each(|name| profiles.get(name).map(drop))?;
         let profile = Profile {
             base_url: self.base_url,
+            format: self.format,
+            auth_type,
             fallbacks: self.fallbacks,
             ..Profile::new(provider.id, model)
         };
@@ -105,7 +119,12 @@ fn list(profiles: &Profiles) -> Result<()> {
     let width = all.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
     for (name, profile) in all {
         let mark = if default.as_ref() == Some(&name) { '*' } else { ' ' };
-        let address = profile.base_url.map(|url| format!(" at {url}")).unwrap_or_default();
+        let address = match profile.auth_type {
+            AuthType::Subscription => " on ChatGPT".to_owned(),
+            AuthType::ApiKey => {
+                profile.base_url.map(|url| format!(" at {url}")).unwrap_or_default()
+            }
+        };
         let then: String = profile.fallbacks.iter().map(|it| format!(", then {it}")).collect();
         println!("{mark} {name:width$}  {}/{}{address}{then}", profile.provider_id, profile.model);
     }
@@ -113,7 +132,7 @@ fn list(profiles: &Profiles) -> Result<()> {
 }
 
 /// Lets a running host answer the messages that it kept for want of a model.
-async fn announce(home: &Home) {
+pub async fn announce(home: &Home) {
     if let Some(host) = home.running_host() {
         // A host that does not answer now does the same when it starts.
         let request = host.request(Method::POST, "/api/host/models_changed");

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod condensing;
+mod providers;
 mod running;
 
 use std::sync::Arc;

@@ -109,7 +109,9 @@ impl Reply {
         }
         match self.response.get_mut("output").map(Value::take) {
             Some(Value::Array(all)) if all.len() > self.items.len() => self.items = all,
-            _ => self.items.extend(self.unfinished.take()),
+            // It shows whether the cut fell in a call.
+            _ if self.cut().is_some() => self.items.extend(self.unfinished.take()),
+            _ => {}
         }
         self.progress = Progress::Ended;
         Ok(())

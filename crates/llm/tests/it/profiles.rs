@@ -102,6 +102,11 @@ fn litellm_names_become_profiles() {
         ("gpt-5.4", None, ("openai", "gpt-5.4", None)),
         ("openai/org/x", v1, ("openai-compatible", "org/x", v1)),
         ("openrouter/org/x", None, ("openrouter", "org/x", None)),
+        ("anthropic/claude-x", None, ("anthropic", "claude-x", None)),
+        ("claude-x", None, ("anthropic", "claude-x", None)),
+        ("gemini/gemini-x", None, ("gemini", "gemini-x", None)),
+        ("groq/openai/x", None, ("groq", "openai/x", None)),
+        ("lm_studio/x", v1, ("lm-studio", "x", v1)),
         ("ollama_chat/x", root, ("ollama", "x", v1)),
         ("org/x", v1, ("openai-compatible", "org/x", v1)),
     ] {

@@ -5,12 +5,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
-use smolpaws_llm::{Error, Profile, Request, Response, ToolSchema, connect};
+use smolpaws_llm::{Error, Format, Profile, Request, Response, ToolSchema, connect};
 use smolpaws_protocol::{Message, Role, StreamingDelta};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
 pub const KEY: &str = "sk-test/0123456789";
+pub const FORMATS: [Format; 4] =
+    [Format::ChatCompletions, Format::Responses, Format::Messages, Format::Gemini];
 pub const DONE: &str = "data: [DONE]\n\n";
 const STREAM_HEAD: &str =
     "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";

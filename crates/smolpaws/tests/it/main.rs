@@ -3,11 +3,13 @@
 
 mod api;
 mod budgets;
+mod chatgpt;
 mod cli;
 mod confinement;
 mod crash;
 mod failover;
 mod real_model;
+mod rejected;
 mod relay;
 mod selection;
 mod settings;
