@@ -28,7 +28,7 @@ the tags. Use `send_message` only for an update during long work.";
 pub struct Agents {
     pub home: Home,
     pub skills: Skills,
-    settings: Arc<dyn Fn() -> Settings + Send + Sync>,
+    pub settings: Arc<dyn Fn() -> Settings + Send + Sync>,
     pub profiles: Profiles,
     models: Arc<Models>,
     pub scopes: Registry,
@@ -238,6 +238,9 @@ fn surroundings(scope: &Scope, policy: &Policy) -> String {
         let _ = write!(text, "{CHAT}\nThis chat is on {platform}, and is {who}.\n\n");
     }
     let _ = write!(text, "Your workspace is {}.", policy.workspace.display());
+    if let Some(worktree) = &scope.worktree {
+        let _ = write!(text, " It is in a git worktree of its own, on branch {}.", worktree.branch);
+    }
     if policy.enforce {
         let granted = [("change", &policy.writable), ("read", &policy.readable)];
         for (verb, folder) in

@@ -2,6 +2,7 @@
 
 mod agents;
 mod configuration;
+mod confinement;
 mod home;
 mod models;
 mod routes;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use smolpaws_protocol::{Failure, LaneRegistration};
-use smolpaws_server::Record;
+use smolpaws_server::{Record, Worktree};
 use smolpaws_store::{Cached, Connection, Store};
 use smolpaws_tools::Policy;
 
@@ -32,6 +32,7 @@ pub struct Scope {
     pub platform: Option<String>,
     pub is_main: bool,
     workspace: PathBuf,
+    pub worktree: Option<Worktree>,
     /// Holds the shell's home and temporary folder.
     pub private: PathBuf,
 }
@@ -74,6 +75,7 @@ impl Registry {
                 platform: None,
                 is_main: false,
                 workspace: record.workspace.working_dir.clone(),
+                worktree: record.worktree.clone(),
                 private: root.join("sandbox/conversations").join(record.id.to_string()),
             });
         };
@@ -86,12 +88,25 @@ impl Registry {
             platform: key.split(':').next().map(str::to_owned),
             is_main: is_main(key),
             workspace: root.join("groups").join(&folder),
+            worktree: None,
             private: root.join("sandbox/scopes").join(&folder),
         })
     }
 }
 
 impl Scope {
+    /// Where API clients work outside any conversation. Those of one `name` share a home.
+    pub fn of_clients(home: &Path, workspace: &Path, name: &str) -> Self {
+        Self {
+            key: format!("{API_PLATFORM}:{name}"),
+            platform: None,
+            is_main: false,
+            workspace: workspace.to_owned(),
+            worktree: None,
+            private: home.join("sandbox/clients").join(name),
+        }
+    }
+
     /// What its tools may touch.
     pub fn policy(&self, home: &Path, settings: &Settings) -> Policy {
         let keys = ScopeKey::covering(&self.key);
@@ -100,6 +115,12 @@ impl Scope {
         let table = keys.first().map(ToString::to_string).unwrap_or_default();
         Policy {
             workspace: self.workspace.clone(),
+            annexes: self
+                .worktree
+                .iter()
+                .flat_map(|it| [&it.root, &it.git_folder])
+                .cloned()
+                .collect(),
             writable: grants.iter().flat_map(|grants| &grants.folders).map(path).collect(),
             readable: grants.iter().flat_map(|grants| &grants.read_only).map(path).collect(),
             hidden: vec![home.to_owned()],
@@ -111,6 +132,7 @@ impl Scope {
                 .find_map(|grants| grants.network)
                 .unwrap_or(self.is_main || self.platform.is_none()),
             enforce: settings.sandbox == Sandbox::On,
+            distrusts_links: false,
             how_to_grant: format!(
                 "The owner can grant `folders`, `read_only` or `network = true` under [scopes.\"{table}\"] in config.toml."
             ),

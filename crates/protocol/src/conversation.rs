@@ -62,6 +62,8 @@ pub struct StartConversationRequest {
     /// Work in a git worktree of the workspace, if that is a repository.
     #[serde(default, deserialize_with = "or_default")]
     pub worktree: bool,
+    #[serde(default, deserialize_with = "or_default")]
+    pub worktree_options: WorktreeOptions,
     /// Not served: a request that has hooks is refused.
     #[schema(value_type = Option<Object>)]
     pub hook_config: Option<Value>,
@@ -89,6 +91,29 @@ pub struct StartConversationRequest {
 pub struct WorkspaceSpec {
     #[schema(value_type = String)]
     pub working_dir: PathBuf,
+}
+
+/// How a conversation's git worktree is made.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct WorktreeOptions {
+    #[serde(default)]
+    pub base: WorktreeBase,
+    /// The branch, tag or commit for the base `ref`.
+    #[serde(rename = "ref")]
+    pub reference: Option<String>,
+    /// What comes before the conversation's id in the branch's name. The default is `openhands/`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch_prefix: Option<String>,
+}
+
+/// What a worktree branches from.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WorktreeBase {
+    #[default]
+    DefaultBranch,
+    Head,
+    Ref,
 }
 
 /// What one conversation adds to its agent.

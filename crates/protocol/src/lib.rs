@@ -4,12 +4,14 @@
 //! upstream's fields and no others. Requests are read leniently: extra fields are ignored.
 
 mod agent;
+mod bash;
 mod conversation;
 mod event;
 mod message;
 mod tool;
 
 pub use agent::*;
+pub use bash::*;
 pub use conversation::*;
 pub use event::*;
 pub use message::*;

@@ -178,6 +178,12 @@ impl Child {
         *self.code.insert(code.unwrap_or(128 + libc::SIGKILL))
     }
 
+    /// Whether the program, which has ended, left a process running.
+    pub async fn has_leftovers(&self) -> bool {
+        let Some(keeper) = self.keeper.id() else { return false };
+        keeper::has_leftovers(keeper).await
+    }
+
     /// Ends the program and all that it started, and waits until they are gone.
     pub async fn end(&mut self) {
         // Waiting closes the keeper's input first.

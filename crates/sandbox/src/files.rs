@@ -5,14 +5,14 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, Permissions, PermissionsExt};
 
-use crate::reach::{Access, Reach, is_beneath, real};
+use crate::reach::{Access, Reach, is_beneath, real, real_within};
 use crate::{Error, Policy};
 
 /// Opened by this process, these would show its own memory and keys.
@@ -23,6 +23,7 @@ const NEVER: [&str; 3] = ["/proc", "/sys", "/dev/fd"];
 pub struct Files {
     pub(crate) reach: Reach,
     how_to_grant: String,
+    distrusts_links: bool,
 }
 
 /// What is known of a file without opening it.
@@ -59,7 +60,8 @@ pub struct Entry {
 impl Files {
     /// Resolves the policy's folders as they are now, making `workspace` and `private` if missing.
     pub fn new(policy: &Policy) -> Result<Self, Error> {
-        Ok(Self { reach: Reach::of(policy)?, how_to_grant: policy.how_to_grant.clone() })
+        let (how_to_grant, distrusts_links) = (policy.how_to_grant.clone(), policy.distrusts_links);
+        Ok(Self { reach: Reach::of(policy)?, how_to_grant, distrusts_links })
     }
 
     /// Opens a regular file for reading.
@@ -91,6 +93,11 @@ impl Files {
     /// Makes or replaces a file, keeping its mode and making its folders. After a crash it holds
     /// the old bytes or the new.
     pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<(), Error> {
+        self.write_from(path, bytes).map(drop)
+    }
+
+    /// Like [`Files::write`], with all that `source` gives. Answers how many bytes that was.
+    pub fn write_from(&self, path: &Path, mut source: impl Read) -> Result<u64, Error> {
         let (folder, name) = self.locate(path, Access::Write, true)?;
         let old = folder.symlink_metadata(&name).ok();
         if old.as_ref().is_some_and(|old| !old.is_file()) {
@@ -105,10 +112,10 @@ impl Files {
                 let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
                 file.set_permissions(Permissions::from_mode(old.mode() & 0o777))?;
             }
-            file.write_all(bytes)?;
+            let length = io::copy(&mut source, &mut file)?;
             file.sync_all()?;
             folder.rename(&draft, &folder, &name)?;
-            folder.open(".")?.sync_all()
+            folder.open(".")?.sync_all().map(|()| length)
         };
         replace().map_err(Error::at(path)).inspect_err(|_| drop(folder.remove_file(&draft)))
     }
@@ -145,6 +152,11 @@ impl Files {
         Ok(entries)
     }
 
+    /// Where `path` really is, if that may be read. It need not exist.
+    pub fn real_path(&self, path: &Path) -> Result<PathBuf, Error> {
+        self.resolve(path, Access::Read)
+    }
+
     /// The open folder that holds what `path` leads to, and its name there.
     fn locate(&self, path: &Path, access: Access, create: bool) -> Result<(Dir, OsString), Error> {
         let real = self.resolve(path, access)?;
@@ -156,7 +168,8 @@ impl Files {
         if path.as_os_str().len() > libc::PATH_MAX as usize {
             return Err(Error::at(Path::new("The path"))(rustix::io::Errno::NAMETOOLONG.into()));
         }
-        let real = real(&self.reach.workspace.join(path));
+        let whole = self.reach.workspace.join(path);
+        let real = if self.distrusts_links { real_within(&whole)? } else { real(&whole) };
         // A `..` is left only after a folder that is missing or closed, and could lead anywhere.
         if self.allows(&real, access) && !real.components().any(|it| it == Component::ParentDir) {
             return Ok(real);

@@ -90,6 +90,25 @@ pub(crate) fn above_streams(fd: &OwnedFd) -> io::Result<OwnedFd> {
     Ok(rustix::io::fcntl_dupfd_cloexec(fd, 4)?)
 }
 
+/// Whether anything but the keeper's own helpers runs beneath it. In doubt, something does.
+pub(crate) async fn has_leftovers(keeper: u32) -> bool {
+    // Orphans become the keeper's children, beside the reporter and the keeper's own subshell.
+    if let Ok(children) = std::fs::read_to_string(format!("/proc/{keeper}/task/{keeper}/children"))
+    {
+        // The subshell may not be there yet, but only it shares the keeper's session.
+        let pid = |text: &str| rustix::process::Pid::from_raw(text.parse().ok()?);
+        let sessions = children.split_whitespace().filter_map(pid).map(Some);
+        let sessions = sessions.filter_map(|child| rustix::process::getsid(child).ok());
+        return sessions.filter(|it| it.as_raw_pid() as u32 != keeper).count() > 1;
+    }
+    // Elsewhere they are found by the reporter's process group, which has the reporter in it.
+    let count = r#"for child in $(pgrep -P "$1"); do pgrep -g "$child"; done"#;
+    let mut search = tokio::process::Command::new("/bin/sh");
+    search.args(["-c", count, "sh", &keeper.to_string()]).env_clear().env("PATH", "/usr/bin:/bin");
+    let found = search.output().await.map(|it| String::from_utf8_lossy(&it.stdout).lines().count());
+    !matches!(found, Ok(1))
+}
+
 /// A [`Launch`] in a form that needs no allocation, which is forbidden after a fork.
 struct Program {
     arguments: Strings,

@@ -22,6 +22,7 @@ pub use command::{Child, Command, Output, Pipes, Terminal};
 pub use files::{Entry, Files, Kind, Metadata};
 #[cfg(target_os = "linux")]
 use linux::Confinement;
+pub use reach::real;
 #[cfg(target_os = "macos")]
 use seatbelt::Confinement;
 
@@ -30,6 +31,8 @@ use seatbelt::Confinement;
 pub struct Policy {
     /// Where work happens. It is made on first use.
     pub workspace: PathBuf,
+    /// Real paths that count as a part of the workspace, even inside a hidden folder.
+    pub annexes: Vec<PathBuf>,
     /// Further folders to read and write.
     pub writable: Vec<PathBuf>,
     /// Further folders to read.
@@ -44,6 +47,9 @@ pub struct Policy {
     pub network: bool,
     /// False runs processes unconfined, and lets [`Files`] reach all but the hidden folders.
     pub enforce: bool,
+    /// For work in folders that any agent may have had: neither the way to the workspace nor
+    /// [`Files`] follows a link that leads out of the folder it is in.
+    pub distrusts_links: bool,
     /// A sentence that ends each refusal.
     pub how_to_grant: String,
 }
@@ -53,6 +59,7 @@ impl Policy {
     pub fn new(workspace: impl Into<PathBuf>, private: impl Into<PathBuf>) -> Self {
         Self {
             workspace: workspace.into(),
+            annexes: Vec::new(),
             writable: Vec::new(),
             readable: Vec::new(),
             hidden: Vec::new(),
@@ -60,6 +67,7 @@ impl Policy {
             private: private.into(),
             network: false,
             enforce: true,
+            distrusts_links: false,
             how_to_grant: String::new(),
         }
     }

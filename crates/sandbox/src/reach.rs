@@ -1,7 +1,7 @@
 //! A policy resolved to real paths: the one answer to "may this be read or written?".
 
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 use crate::toolchains::TOOLCHAINS;
@@ -42,20 +42,25 @@ impl Reach {
             if !is_ours && is_redirected(path, &changeable) {
                 return Err(Error::Redirected(path.clone()));
             }
-            fs::DirBuilder::new()
-                .recursive(true)
-                .mode(mode)
-                .create(path)
-                .map_err(Error::at(path))?;
-            if is_ours {
-                unlock(path).map_err(Error::at(path))?;
+            let found = if policy.distrusts_links { real_within(path)? } else { real(path) };
+            // A workspace can lie in another, whose agent could point it at the hidden files.
+            let mut holders = hidden.iter().filter(|holder| found.starts_with(holder));
+            if holders.any(|holder| found != *path && is_diverted(path, &found, holder)) {
+                return Err(Error::Redirected(path.clone()));
             }
-            Ok(real(path))
+            let mut folders = fs::DirBuilder::new();
+            folders.recursive(true).mode(mode).create(&found).map_err(Error::at(path))?;
+            if is_ours {
+                unlock(&found).map_err(Error::at(path))?;
+            }
+            Ok(found)
         };
         let (private, workspace) = (make(&policy.private, 0o700)?, make(&policy.workspace, 0o777)?);
 
         let mut grants = Vec::new();
-        for root in [&workspace, &private].into_iter().filter(|root| !hidden.contains(root)) {
+        let annexes = policy.annexes.iter().filter(|path| real(path) == **path);
+        let roots = [&workspace, &private].into_iter().chain(annexes);
+        for root in roots.filter(|root| !hidden.contains(root)) {
             grants.push(Grant::new(root.clone(), Access::Write, &hidden));
         }
         let revealed = policy.revealed.iter().filter(|path| !is_redirected(path, &changeable));
@@ -107,7 +112,7 @@ pub(crate) fn is_beneath(path: &Path, folders: &[impl AsRef<Path>]) -> bool {
 }
 
 /// `path` with its links followed, as far as it exists.
-pub(crate) fn real(path: &Path) -> PathBuf {
+pub fn real(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let resolve = |known: &Path| {
         let mut real = fs::canonicalize(known).ok()?;
@@ -115,6 +120,32 @@ pub(crate) fn real(path: &Path) -> PathBuf {
         Some(real)
     };
     path.ancestors().find_map(resolve).unwrap_or_else(|| path.clone())
+}
+
+/// Like [`real`], but each link has to stay beneath its own folder. Then, whichever folder an agent
+/// had, no link that it made leads out of that.
+pub(crate) fn real_within(path: &Path) -> Result<PathBuf, Error> {
+    let mut found = PathBuf::new();
+    for part in std::path::absolute(path).map_err(Error::at(path))?.components() {
+        if part == Component::ParentDir {
+            found.pop();
+            continue;
+        }
+        let next = found.join(part);
+        let next = if next.is_symlink() { real(&next) } else { next };
+        if !next.starts_with(&found) {
+            return Err(Error::Redirected(path.to_owned()));
+        }
+        found = next;
+    }
+    Ok(found)
+}
+
+/// Whether `path`, which really is `found`, gets to its place in `holder` other than by name.
+fn is_diverted(path: &Path, found: &Path, holder: &Path) -> bool {
+    let Ok(path) = std::path::absolute(path) else { return true };
+    let entrance = path.ancestors().filter(|above| real(above) == holder).last();
+    entrance.and_then(|it| path.strip_prefix(it).ok()) != found.strip_prefix(holder).ok()
 }
 
 /// Whether `path` leads through a link in a folder where an agent could have put it.

@@ -3,6 +3,8 @@
 //! It knows nothing of chats or scopes. A [`Host`] builds the agent for each run.
 
 pub mod api;
+mod commands;
+mod confinement;
 mod conversation;
 mod error;
 mod history;
@@ -23,15 +25,16 @@ use smolpaws_agent::Agent;
 use smolpaws_protocol::{AgentSpec, Failure, StartConversationRequest, Stats};
 use uuid::Uuid;
 
+pub use confinement::{Confinement, Purpose};
 pub use conversation::Conversation;
 pub use error::Error;
-pub use record::Record;
+pub use record::{Record, Worktree};
 pub use switch::Switch;
 pub use vault::Vault;
 
 /// Decides what a conversation's agent is and what it may touch.
 #[async_trait::async_trait]
-pub trait Host: Send + Sync + 'static {
+pub trait Host: Confinement + Send + Sync + 'static {
     /// The names of the tools that an agent can ask for.
     fn tools(&self) -> Vec<&'static str>;
 
@@ -62,6 +65,7 @@ pub struct Server {
     log: log::Log,
     host: Arc<dyn Host>,
     vault: Vault,
+    commands: Arc<commands::Commands>,
     /// Those that a run, a socket, a request or an unfinished write holds. The rest are on disk only.
     in_use: Mutex<HashMap<Uuid, Weak<Conversation>>>,
 }
@@ -70,7 +74,8 @@ impl Server {
     /// Opens the log at `database`, and resumes the runs that the last process left unfinished.
     pub fn open(database: &Path, vault: Vault, host: Arc<dyn Host>) -> Result<Arc<Self>, Error> {
         let log = log::Log::open(database)?;
-        let server = Arc::new(Self { log, host, vault, in_use: Mutex::default() });
+        let server =
+            Arc::new(Self { log, host, vault, commands: Arc::default(), in_use: Mutex::default() });
         server.for_each_unfinished(log::RUNNING, Conversation::resume)?;
         Ok(server)
     }

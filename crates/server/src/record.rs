@@ -1,6 +1,7 @@
 //! What is stored about a conversation besides its events.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,7 @@ pub struct Record {
     /// does not inherit it.
     pub binding: Option<String>,
     pub workspace: WorkspaceSpec,
+    pub worktree: Option<Worktree>,
     pub title: Option<String>,
     pub tags: Tags,
     pub client_tools: Vec<ClientTool>,
@@ -34,6 +36,15 @@ pub struct Record {
     pub(crate) parent_conversation_id: Option<Uuid>,
     pub(crate) launched_agent_profile: Option<Value>,
     pub(crate) forked_from: Option<(Uuid, Option<String>)>,
+}
+
+/// The git worktree that was made for a conversation, and that holds its workspace.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Worktree {
+    pub root: PathBuf,
+    /// The `.git` folder that it shares with its repository.
+    pub git_folder: PathBuf,
+    pub branch: String,
 }
 
 /// Where a conversation stands. It commits with the events that change it.
@@ -61,6 +72,7 @@ impl Record {
             id: request.conversation_id.unwrap_or_else(Uuid::new_v4),
             binding,
             workspace: request.workspace,
+            worktree: None,
             title: None,
             tags: request.tags,
             client_tools: request.client_tools,

@@ -88,6 +88,7 @@ impl Conversation {
             Ok(state.record.clone())
         })?;
         let (server, id) = (self.server.clone(), self.id);
+        server.commands.close(id);
         server.host.deleted(&record);
         let (done, outcome) = tokio::sync::oneshot::channel();
         server.log.store.write_then(

@@ -50,7 +50,10 @@ async fn create_conversation(
     Body(mut request): Body<StartConversationRequest>,
 ) -> Result<(StatusCode, Json<ConversationInfo>), Error> {
     let opening = request.initial_message.take();
-    let (conversation, created) = server.create(launch::record(&*server.host, request)?).await?;
+    let worktree = request.worktree.then(|| request.worktree_options.clone());
+    let mut record = launch::record(&*server.host, request)?;
+    super::workspace::prepare(&server, &mut record, worktree).await?;
+    let (conversation, created) = server.create(record).await?;
     if let Some(message) = opening.filter(|_| created) {
         conversation.send(smolpaws_protocol::SendMessageRequest { run: true, ..message }).await?;
     }

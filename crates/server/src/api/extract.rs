@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
-use axum::http::header::CONTENT_LENGTH;
+use axum::http::header::{CONTENT_LENGTH, HeaderMap};
 use axum::http::request::Parts;
 use serde::Deserializer;
 use serde::de::DeserializeOwned;
@@ -23,11 +23,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Error> {
-        let declared =
-            request.headers().get(CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse().ok());
-        if declared.is_some_and(|length: usize| length > BODY_LIMIT) {
-            return Err(Error::TooLarge(BODY_LIMIT));
-        }
+        check_length(request.headers(), BODY_LIMIT)?;
         let bytes = axum::body::to_bytes(request.into_body(), BODY_LIMIT).await;
         let bytes = bytes.map_err(|_| Error::TooLarge(BODY_LIMIT))?;
         let mut json =
@@ -35,6 +31,28 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
         let body = parse(&mut json, "body")?;
         json.end().map_err(|error| Error::invalid("body", error))?;
         Ok(Self(body))
+    }
+}
+
+/// Refuses a body that says it is over `limit`, before any of it is read.
+pub fn check_length(headers: &HeaderMap, limit: usize) -> Result<(), Error> {
+    let declared = headers.get(CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse().ok());
+    match declared.is_some_and(|length: usize| length > limit) {
+        true => Err(Error::TooLarge(limit)),
+        false => Ok(()),
+    }
+}
+
+/// The named parts of a path.
+pub struct Segments<T>(pub T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Segments<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Error> {
+        let named = RawPathParams::from_request_parts(parts, state).await;
+        let named = named.map_err(|_| Error::invalid("path", "must be UTF-8"))?;
+        parse(named.iter().collect::<Value>(), "path").map(Self)
     }
 }
 

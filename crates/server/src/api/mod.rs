@@ -8,6 +8,7 @@ mod launch;
 mod root;
 mod socket;
 pub mod unserved;
+mod workspace;
 
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use axum::{Json, Router};
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::{Error, Server};
-pub use extract::{Body, Loaded, Params, parse};
+pub use extract::{Body, Loaded, Params, Segments, parse};
 pub use guard::Access;
 
 /// What every handler can reach.
@@ -41,7 +42,11 @@ pub type Routes = OpenApiRouter<Api>;
 /// The whole API. `extensions` gives the host's own routes, which need the key like any other.
 pub fn router(api: Api, extensions: impl Fn() -> Routes + Clone + Send + Sync + 'static) -> Router {
     let routes = move || {
-        root::routes().merge(conversations::routes()).merge(events::routes()).merge(extensions())
+        root::routes()
+            .merge(conversations::routes())
+            .merge(events::routes())
+            .merge(workspace::routes())
+            .merge(extensions())
     };
     // The description is large and rarely wanted, so it is made again for whoever asks.
     let (router, _) = routes().split_for_parts();

@@ -76,7 +76,7 @@ async fn server_info(State(api): State<Api>) -> Json<ServerInfo> {
         build_git_sha: api.commit,
         usable_tools: api.server.host.tools(),
         uptime: STARTED.elapsed().as_secs(),
-        capabilities: &["idempotent_conversation_create_v1"],
+        capabilities: &["idempotent_conversation_create_v1", "conversation_runtime_routes_v1"],
     })
 }
 

@@ -31,6 +31,13 @@ pub struct SocketQuery {
     after_timestamp: Option<LocalTime>,
 }
 
+impl SocketQuery {
+    pub(super) fn resends_all(&self) -> bool {
+        let legacy = self.resend_all.as_ref().is_some_and(|all| all.eq_ignore_ascii_case("true"));
+        self.resend_mode.as_ref().map_or(legacy, |mode| mode == "all")
+    }
+}
+
 pub async fn events(
     State(api): State<Api>,
     Path(id): Path<String>,
@@ -38,12 +45,7 @@ pub async fn events(
     headers: HeaderMap,
     upgrade: WebSocketUpgrade,
 ) -> Response {
-    // The default buffer is 128 KiB for each socket.
-    let upgrade = upgrade.read_buffer_size(4096).max_message_size(BODY_LIMIT);
-    upgrade.on_upgrade(async move |mut socket| {
-        if !authenticate(&mut socket, &api.access, &headers, &query).await {
-            return close(socket, UNAUTHORIZED, "Authentication failed").await;
-        }
+    accept(upgrade, api.access, headers, query, move |mut socket, query| async move {
         let found = id
             .parse()
             .map_err(|_| Error::NotFound("Conversation"))
@@ -60,6 +62,24 @@ pub async fn events(
             // Sends the reply to the client's close frame.
             Err(End::Client) => drop(socket.close().await),
         }
+    })
+}
+
+/// Hands the socket to `serve` once its client has shown the key.
+pub(super) fn accept<F: Future<Output = ()> + Send>(
+    upgrade: WebSocketUpgrade,
+    access: Arc<Access>,
+    headers: HeaderMap,
+    query: SocketQuery,
+    serve: impl FnOnce(WebSocket, SocketQuery) -> F + Send + 'static,
+) -> Response {
+    // The default buffer is 128 KiB for each socket.
+    let upgrade = upgrade.read_buffer_size(4096).max_message_size(BODY_LIMIT);
+    upgrade.on_upgrade(move |mut socket| async move {
+        if !authenticate(&mut socket, &access, &headers, &query).await {
+            return close(socket, UNAUTHORIZED, "Authentication failed").await;
+        }
+        serve(socket, query).await;
     })
 }
 
@@ -116,12 +136,9 @@ async fn serve(
     let (snapshot, mut frames) = conversation.edit(|state| Ok(state.subscribe()))?;
     conversation.synced().await?;
     socket.send(Message::Text(snapshot)).await?;
-    let resent = match (query.resend_mode.as_deref(), query.after_timestamp) {
-        (Some("all"), _) => resend(socket, conversation, None).await?,
+    let resent = match (query.resend_mode.as_deref(), query.after_timestamp.clone()) {
+        _ if query.resends_all() => resend(socket, conversation, None).await?,
         (Some("since"), Some(since)) => resend(socket, conversation, Some(since)).await?,
-        (None, _) if query.resend_all.is_some_and(|all| all.eq_ignore_ascii_case("true")) => {
-            resend(socket, conversation, None).await?
-        }
         _ => 0,
     };
     let mut batch = Vec::new();

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use uuid::Uuid;
 
 use crate::record::{Progress, Record};
-pub use search::{ConversationQuery, EventQuery, LocalTime};
+pub use search::{ConversationQuery, EventOrder, EventQuery, Limit, LocalTime};
 
 const MIGRATIONS: &[&str] = &["
     CREATE TABLE log (epoch TEXT NOT NULL);

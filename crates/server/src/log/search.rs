@@ -69,6 +69,16 @@ pub enum ConversationOrder {
 #[serde(try_from = "i64")]
 pub struct Limit(pub usize);
 
+impl Limit {
+    /// The page of `all` that starts at the item whose id is `first`, or else at the beginning.
+    pub fn page<T>(self, all: Vec<T>, first: Option<&str>, id: impl Fn(&T) -> String) -> Page<T> {
+        let start = first.and_then(|first| all.iter().position(|item| id(item) == first));
+        let mut rest = all.into_iter().skip(start.unwrap_or(0));
+        let items = rest.by_ref().take(self.0).collect();
+        Page { items, next_page_id: rest.next().as_ref().map(id) }
+    }
+}
+
 impl Default for Limit {
     fn default() -> Self {
         Self(100)

@@ -15,4 +15,5 @@ mod selection;
 mod settings;
 mod skills;
 mod usage;
+mod workspace;
 mod world;
