@@ -8,7 +8,7 @@ use smolpaws_protocol::{
     SystemPromptEvent,
 };
 
-use crate::{Condenser, Conversation, DynTool, View, skills};
+use crate::{Condenser, Conversation, DynTool, ToolSource, View, skills};
 
 /// The instructions that an agent has unless it is given others.
 pub const INSTRUCTIONS: &str = "\
@@ -27,6 +27,8 @@ pub struct Agent {
     pub model: CountedModel,
     /// What it can call.
     pub tools: Vec<Arc<dyn DynTool>>,
+    /// Where each run gets more tools.
+    pub tool_sources: Vec<Arc<dyn ToolSource>>,
     /// The start of the system text.
     pub instructions: String,
     /// The end of the system text: facts about this conversation. Providers cache the system
@@ -72,6 +74,7 @@ impl Agent {
         Self {
             model: CountedModel { model, usage_id: "agent".to_owned() },
             tools: Vec::new(),
+            tool_sources: Vec::new(),
             instructions: INSTRUCTIONS.to_owned(),
             context: String::new(),
             message_suffix: None,

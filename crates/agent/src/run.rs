@@ -29,6 +29,15 @@ impl Agent {
     /// Runs until every message is answered. Dropping the future interrupts the run; answer the
     /// calls that it leaves open with [`View::abandon_calls`], or the next run makes them.
     pub async fn run(&self, conversation: &dyn Conversation) -> Result<Stop, Failure> {
+        if self.tool_sources.is_empty() {
+            return self.take_steps(conversation).await;
+        }
+        // Boxed, so that a run without sources does not carry room for it.
+        Box::pin(async { self.clone().with_sourced_tools().await.take_steps(conversation).await })
+            .await
+    }
+
+    async fn take_steps(&self, conversation: &dyn Conversation) -> Result<Stop, Failure> {
         let (mut steps, mut overflows, mut seen) = (0, 0, View::default());
         let mut cut_offs = 0;
         loop {

@@ -123,6 +123,14 @@ impl ToolSpec {
         Self { definition, with_risk: schema(&properties), plain, added }
     }
 
+    /// Logs its calls as `{stem}Action` and `{stem}Observation`, whatever its name.
+    #[must_use]
+    pub fn logged_as(mut self, stem: &str) -> Self {
+        self.definition.action_type = format!("{stem}Action");
+        self.definition.observation_type = Some(format!("{stem}Observation"));
+        self
+    }
+
     /// The name that the model calls.
     pub fn name(&self) -> &str {
         &self.plain.name

@@ -15,6 +15,7 @@ use smolpaws_tools::{Policy, Workspaces};
 use uuid::Uuid;
 
 use crate::models::{self, Models};
+use crate::reach::Reach;
 use crate::scopes::{Registry, Scope};
 use crate::selection::{self, Selector};
 use crate::skills::Skills;
@@ -33,6 +34,7 @@ pub struct Agents {
     models: Arc<Models>,
     pub scopes: Registry,
     workspaces: Workspaces,
+    reach: Reach,
 }
 
 impl Agents {
@@ -44,6 +46,7 @@ impl Agents {
         let models = Arc::new(Models::open(&home, settings.clone())?);
         let skills = Skills::new(home.root());
         Ok(Self {
+            reach: Reach::new(home.clone()),
             home,
             skills,
             settings,
@@ -102,6 +105,7 @@ impl smolpaws_server::Host for Agents {
     }
 
     fn check(&self, spec: &AgentSpec) -> Result<(), String> {
+        smolpaws_mcp::from_openhands(&spec.mcp_config)?;
         tool_names(spec).map(drop)
     }
 
@@ -143,6 +147,7 @@ impl smolpaws_server::Host for Agents {
             .client_tools
             .iter()
             .for_each(|tool| agent.add_tool(Arc::new(Dispatched::from(tool))));
+        self.reach.equip(&mut agent, record.id, &spec, &scope, &settings)?;
 
         if let Some(instructions) = spec.system_prompt {
             agent.instructions = instructions;
@@ -172,6 +177,7 @@ impl smolpaws_server::Host for Agents {
     fn deleted(&self, record: &Record) {
         self.models.ledger.forget_stats(record.id);
         self.workspaces.close(&record.id.to_string());
+        self.reach.forget(record.id);
         // A chat's scope outlives its conversations.
         if let Ok(Scope { platform: None, private, .. }) = self.scopes.scope_of(record) {
             tokio::task::spawn_blocking(move || std::fs::remove_dir_all(private));
@@ -216,9 +222,7 @@ fn tool_names(spec: &AgentSpec) -> Result<Vec<&'static str>, String> {
     };
     let mut names: Vec<_> =
         spec.tools.iter().map(|tool| find(&tool.name)).collect::<Result<_, _>>()?;
-    if let Some(pattern) = &spec.filter_tools_regex {
-        let filter = Regex::new(&format!("^(?:{pattern})"))
-            .map_err(|error| format!("`filter_tools_regex`: {error}"))?;
+    if let Some(filter) = tool_filter(spec)? {
         names.retain(|name| filter.is_match(name));
     }
     match &spec.include_default_tools {
@@ -228,6 +232,12 @@ fn tool_names(spec: &AgentSpec) -> Result<Vec<&'static str>, String> {
         None => names.extend(["finish", "think"]),
     }
     Ok(names)
+}
+
+/// What the names of `spec`'s tools must match.
+pub fn tool_filter(spec: &AgentSpec) -> Result<Option<Regex>, String> {
+    let filter = spec.filter_tools_regex.as_ref().map(|it| Regex::new(&format!("^(?:{it})")));
+    filter.transpose().map_err(|error| format!("`filter_tools_regex`: {error}"))
 }
 
 /// Where the agent is, and what it may touch there.

@@ -5,6 +5,7 @@ mod configuration;
 mod confinement;
 mod home;
 mod models;
+mod reach;
 mod routes;
 mod scopes;
 mod selection;
@@ -28,6 +29,7 @@ use tokio::net::TcpListener;
 
 use agents::Agents;
 pub use home::{Claim, Home};
+pub use reach::{FetchSettings, McpServers, ReachSettings, SearchSettings, unknown_server};
 pub use settings::*;
 pub use terminal::TerminalMessage;
 pub use usage::{Account, Budget, Gauge, Ledger, Report, Totals};

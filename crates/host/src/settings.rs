@@ -17,6 +17,7 @@ use crate::Budget;
 pub struct Settings {
     pub sandbox: Sandbox,
     pub agent: AgentSettings,
+    pub reach: crate::ReachSettings,
     pub scopes: Arc<Scopes>,
     pub budget: Budget,
     pub prices: Arc<Prices>,

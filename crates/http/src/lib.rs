@@ -18,19 +18,19 @@ pub fn client_for(url: &Url) -> reqwest::Result<Client> {
     if let Some(client) = slot.get() {
         return Ok(client.clone());
     }
-    let mut builder = builder();
+    let mut builder = builder_for(url);
     if local {
         builder = builder.no_proxy();
-    }
-    if !secure {
-        builder = builder.tls_certs_only([]);
     }
     let client = builder.build()?;
     Ok(slot.get_or_init(|| client).clone())
 }
 
-fn builder() -> reqwest::ClientBuilder {
-    Client::builder()
+/// The settings of [`client_for`], for a client that needs more.
+pub fn builder_for(url: &Url) -> reqwest::ClientBuilder {
+    let builder = Client::builder();
+    let builder = if url.scheme() == "https" { builder } else { builder.tls_certs_only([]) };
+    builder
         .user_agent(concat!("smolpaws/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(15))
         .pool_idle_timeout(Duration::from_secs(50))

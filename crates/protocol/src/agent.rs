@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::{SecretSource, or_default};
+use crate::{Object, SecretSource, or_default};
 
 /// A model, its tools and its instructions.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -25,6 +25,10 @@ pub struct AgentSpec {
     pub persona: Option<String>,
     pub agent_context: Option<AgentContext>,
     pub condenser: Option<CondenserSpec>,
+    /// MCP servers, by name.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Object::is_empty")]
+    #[schema(value_type = BTreeMap<String, Value>)]
+    pub mcp_config: Object,
 }
 
 /// A tool, by name.

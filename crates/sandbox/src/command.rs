@@ -1,5 +1,6 @@
 //! Running a program under a policy.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
@@ -160,9 +161,35 @@ impl Command {
             streams: [stdin, stdout, stderr, code],
             on_terminal: terminal.is_some(),
             confinement,
+            grace_seconds: 0,
         });
         Ok(Child { keeper: keeper.map_err(Error::Spawn)?, report, code: None })
     }
+}
+
+/// Starts one of the owner's own programs, unconfined, with `variables` as its whole environment.
+/// Answers its standard input too. Once the [`Child`] is dropped or this process dies, the program
+/// has `grace_seconds` to end by itself.
+pub fn spawn_unconfined(
+    command: &[String],
+    variables: &BTreeMap<String, String>,
+    folder: &Path,
+    grace_seconds: u8,
+) -> io::Result<(Child, pipe::Sender, Pipes)> {
+    let ((stdout, out), (stderr, err), (report, code)) = (channel()?, channel()?, channel()?);
+    let (input, stdin) = io::pipe()?;
+    let assignment = |(name, value)| format!("{name}={value}").into();
+    let keeper = keeper::spawn(Launch {
+        arguments: command.iter().map(Into::into).collect(),
+        environment: variables.iter().map(assignment).collect(),
+        folder: folder.to_owned(),
+        streams: [input.into(), out, err, code],
+        on_terminal: false,
+        confinement: None,
+        grace_seconds,
+    })?;
+    let stdin = pipe::Sender::from_owned_fd(stdin.into())?;
+    Ok((Child { keeper, report, code: None }, stdin, Pipes { stdout, stderr }))
 }
 
 impl Child {

@@ -23,6 +23,7 @@ use crate::Confinement;
 #[cfg(target_os = "linux")]
 const KEEPER: &str = r#"trap '' HUP INT TERM
 (read -r _)
+[ "$1" = 0 ] || (sleep "$1")
 found=1
 while [ "$found" ]; do
   found= children=
@@ -42,6 +43,7 @@ done"#;
 #[cfg(target_os = "macos")]
 const KEEPER: &str = r#"trap '' HUP INT TERM
 read -r _
+[ "$1" = 0 ] || sleep "$1"
 end() {
   kill -s STOP "$1" || return
   for child in $(pgrep -P "$1"); do end "$child"; done
@@ -62,6 +64,8 @@ pub(crate) struct Launch {
     /// Whether standard output is a terminal, to become the controlling one.
     pub on_terminal: bool,
     pub confinement: Option<Confinement>,
+    /// How long it may go on after we have let go.
+    pub grace_seconds: u8,
 }
 
 /// Answers the keeper. Closing its standard input ends everything.
@@ -78,7 +82,10 @@ pub(crate) fn spawn(launch: Launch) -> io::Result<tokio::process::Child> {
         confinement: launch.confinement,
     };
     let mut keeper = tokio::process::Command::new("/bin/sh");
-    keeper.args(["-c", KEEPER, "smolpaws-keeper"]).env_clear().env("PATH", "/usr/bin:/bin");
+    keeper
+        .args(["-c", KEEPER, "smolpaws-keeper", &launch.grace_seconds.to_string()])
+        .env_clear()
+        .env("PATH", "/usr/bin:/bin");
     keeper.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     // SAFETY: `fork` only makes system calls, on data that was prepared above.
     unsafe { keeper.pre_exec(move || program.fork()) };

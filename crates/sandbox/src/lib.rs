@@ -18,7 +18,7 @@ mod toolchains;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use command::{Child, Command, Output, Pipes, Terminal};
+pub use command::{Child, Command, Output, Pipes, Terminal, spawn_unconfined};
 pub use files::{Entry, Files, Kind, Metadata};
 #[cfg(target_os = "linux")]
 use linux::Confinement;

@@ -15,9 +15,9 @@ const HIDDEN: &str = "**********";
 const KEYS: [&str; 4] =
     ["api_key", "aws_access_key_id", "aws_secret_access_key", "aws_session_token"];
 /// Fields that hold secrets by name.
-const HOLDERS: [&str; 5] = ["secrets", "extra_headers", "headers", "env", "auth"];
+const HOLDERS: [&str; 4] = ["secrets", "extra_headers", "headers", "env"];
 /// Fields that describe a secret and are not one.
-const LABELS: [&str; 3] = ["kind", "description", "url"];
+const LABELS: [&str; 5] = ["kind", "description", "url", "strategy", "header_name"];
 
 /// Encrypts secrets under a key that is kept outside the database.
 #[derive(Clone)]
@@ -84,6 +84,7 @@ fn visit_secrets(value: &mut Value, visit: &mut Visitor<'_>) {
                     Value::Object(held) if HOLDERS.contains(&field.as_str()) => {
                         held.values_mut().for_each(|value| visit_held(value, visit));
                     }
+                    Value::Object(_) if field == "auth" => visit_held(value, visit),
                     // A tool's JSON Schema may use any of these names.
                     _ if field == "parameters" => {}
                     _ => visit_secrets(value, visit),

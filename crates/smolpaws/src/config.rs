@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use smolpaws_files::{self as files, Watched};
 use smolpaws_host::{
-    AgentSettings, Budget, Claim, Home, Host, Ledger, Prices, Sandbox, Scopes, ServerSettings,
-    Settings,
+    AgentSettings, Budget, Claim, FetchSettings, Home, Host, Ledger, McpServers, Prices,
+    ReachSettings, Sandbox, Scopes, SearchSettings, ServerSettings, Settings,
 };
 use toml_edit::{Array, DocumentMut, Item, Table};
 
@@ -18,6 +18,9 @@ pub struct Config {
     sandbox: Sandbox,
     pub server: ServerSettings,
     agent: AgentSettings,
+    fetch: Arc<FetchSettings>,
+    search: Option<Arc<SearchSettings>>,
+    mcp: Arc<McpServers>,
     pub scopes: Arc<Scopes>,
     budget: Budget,
     prices: Arc<Prices>,
@@ -28,7 +31,23 @@ pub struct Config {
 pub type Live = Arc<Watched<Config>>;
 
 pub fn open(home: &Home) -> Result<Live> {
-    Ok(Arc::new(Watched::open(home.config(), files::read_toml)?))
+    Ok(Arc::new(Watched::open(home.config(), read)?))
+}
+
+/// Reads the file, and checks what spans its tables.
+fn read(path: &Path) -> Result<Option<Config>, files::Error> {
+    let config: Config = files::read_toml(path)?.unwrap_or_default();
+    let Some((scope, name)) = smolpaws_host::unknown_server(&config.scopes, &config.mcp) else {
+        return Ok(Some(config));
+    };
+    let text = files::read_text(path)?.unwrap_or_default();
+    let names_it = |line: &str| line.split(['"', '\'']).skip(1).any(|quoted| quoted == name);
+    Err(files::Error::Invalid {
+        path: path.to_owned(),
+        line: text.lines().position(names_it).unwrap_or_default() + 1,
+        key: format!("scopes.{scope}.mcp"),
+        problem: format!("there is no [mcp.{name}] table"),
+    })
 }
 
 /// Starts the host, on `port` if that is given.
@@ -54,6 +73,11 @@ fn settings(config: Live) -> impl Fn() -> Settings {
         Settings {
             sandbox: config.sandbox,
             agent: config.agent,
+            reach: ReachSettings {
+                fetch: config.fetch.clone(),
+                search: config.search.clone(),
+                mcp: config.mcp.clone(),
+            },
             scopes: config.scopes.clone(),
             budget: config.budget,
             prices: config.prices.clone(),

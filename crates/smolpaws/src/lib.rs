@@ -15,6 +15,8 @@ use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use smolpaws_host::Home;
 use tracing::Level;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 /// A personal AI agent that answers once, whatever crashes.
 #[derive(Parser)]
@@ -53,9 +55,10 @@ impl Cli {
         let command = self.command.unwrap_or(Command::Chat(self.chat));
         let is_service = matches!(command, Command::Up(_) | Command::Serve(_));
         let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
-        log.with_max_level(if is_service { Level::INFO } else { Level::ERROR })
-            .log_internal_errors(false)
-            .init();
+        let level = if is_service { Level::INFO } else { Level::ERROR };
+        // The MCP library's own lines quote addresses, which may hold keys.
+        let wanted = Targets::new().with_default(level).with_target("rmcp", LevelFilter::OFF);
+        log.log_internal_errors(false).finish().with(wanted).init();
 
         let home = Home::open(&home_folder()?, |name| std::env::var(name).ok())?;
         match command {

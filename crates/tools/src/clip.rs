@@ -5,7 +5,7 @@ use smolpaws_agent::Secrets;
 const MARK: &str = "\n<response clipped>\n";
 
 /// `text` with its secrets masked, then cut in the middle to at most `limit` characters.
-pub(crate) fn clip(mut text: String, limit: usize, secrets: &Secrets) -> String {
+pub fn clip(mut text: String, limit: usize, secrets: &Secrets) -> String {
     secrets.mask(&mut text);
     if text.chars().nth(limit).is_some() {
         let half = (limit - MARK.len()) / 2;

@@ -13,6 +13,7 @@ mod workspace;
 
 use std::sync::Arc;
 
+pub use clip::clip;
 pub use editor::{EditorCommand, FileEditor, FileEditorAction};
 pub use search::{Glob, GlobAction, Grep, GrepAction};
 use smolpaws_agent::{DynTool, Tool};

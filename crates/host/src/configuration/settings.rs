@@ -170,6 +170,8 @@ impl Config {
 
     /// Refuses settings from which no conversation could start, whatever its model.
     pub(super) fn check_agent_settings(&self, mut all: Object, place: &str) -> Result<(), Error> {
+        // Stored settings are not encrypted, and a server's entry holds keys.
+        refuse([("A stored `mcp_config`", all.get("mcp_config").is_some_and(is_set))])?;
         all.insert("llm".to_owned(), json!({"model": models::OURS}));
         self.server.check_agent(&agent_settings::agent(all.into(), place)?, place)
     }

@@ -29,7 +29,6 @@ pub fn in_agent(agent: &Value) -> Result<(), Error> {
     let tools = agent["tools"].as_array().into_iter().flatten();
     let mut params = tools.filter_map(|tool| tool["params"].as_object()).flatten();
     refuse([
-        ("`mcp_config`", is_set(&agent["mcp_config"])),
         ("`critic`", !agent["critic"].is_null()),
         ("`registered_marketplaces`", is_set(&agent["agent_context"]["registered_marketplaces"])),
         ("`provider_connection_id`", is_set(&agent["llm"]["provider_connection_id"])),

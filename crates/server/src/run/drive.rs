@@ -60,7 +60,7 @@ async fn attempt(attached: &Attached, start: Start) -> Result<Stop, Failure> {
         Start::AfterCrash => {
             // The count of crashes must be on disk before whatever caused them runs again.
             attached.sync().await;
-            let agent = attached.conversation.build_agent()?;
+            let agent = attached.conversation.build_agent()?.with_sourced_tools().await;
             agent.recover(attached)?;
             agent
         }

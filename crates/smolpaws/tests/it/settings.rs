@@ -183,7 +183,6 @@ async fn what_would_change_the_agent_is_refused_rather_than_dropped() {
     let settings = |settings| json!({"agent": null, "agent_settings": settings});
     let tool = |name| json!({"name": name, "description": ""});
     for (more, status) in [
-        (json!({"agent": {"mcp_config": {"x": {"command": "x"}}}}), 501),
         (json!({"agent": {"critic": {"kind": "PassCritic"}}}), 501),
         (json!({"agent": {"system_prompt_filename": "mine.j2"}}), 501),
         (json!({"agent": {"tools": [{"name": "terminal", "params": {"username": "x"}}]}}), 501),
