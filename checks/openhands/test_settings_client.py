@@ -63,7 +63,15 @@ def test_a_client_tool_is_offered_and_its_events_can_be_read(s):
     s.model.plan(Reply(call("show_tab", tab="files"), *wrong), say("done"))
     c = s.start(client_tools=[show])
     run(c, "Go")
-    attached = s.own(Conversation(c.agent, workspace=s.workspace, conversation_id=c.id, delete_on_close=False, visualizer=None))
+    attached = s.own(
+        Conversation(
+            c.agent,
+            workspace=s.workspace,
+            conversation_id=c.id,
+            delete_on_close=False,
+            visualizer=None,
+        )
+    )
     assert events(attached, "ActionEvent")[0].action.tab == "files"
     assert events(attached, "ObservationEvent")[0].observation.kind == "ClientToolObservation"
     assert len(events(attached, "AgentErrorEvent")) == 3

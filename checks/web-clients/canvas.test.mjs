@@ -40,6 +40,8 @@ test("Agent Canvas holds a chat with tool calls", { timeout: 300_000 }, async (t
     await page.reload();
     await page.getByText("You are welcome.").waitFor();
     await page.getByTestId("conversation-card").getByText("A first chat").waitFor();
+    await page.getByText("2 actions completed").click();
+    await page.getByText("Multiply in the shell").waitFor();
   } finally {
     if (process.env.SCREENSHOT) await page.screenshot({ path: process.env.SCREENSHOT });
     problems.forEach((problem) => t.diagnostic(problem));
