@@ -154,7 +154,7 @@ impl Command {
         let assignment = |(name, value)| [name, value].join(std::ffi::OsStr::new("="));
         let (report, code) = channel().map_err(Error::Spawn)?;
         let [stdin, stdout, stderr] = streams;
-        let keeper = keeper::spawn(Launch {
+        let launch = Launch {
             arguments: self.arguments,
             environment: variables.into_iter().map(assignment).collect(),
             folder,
@@ -162,7 +162,12 @@ impl Command {
             on_terminal: terminal.is_some(),
             confinement,
             grace_seconds: 0,
-        });
+        };
+        let keeper = match launch.confinement {
+            #[cfg(target_os = "linux")]
+            Some(_) => crate::linux::supervise(files.reach, || keeper::spawn(launch)),
+            _ => keeper::spawn(launch),
+        };
         Ok(Child { keeper: keeper.map_err(Error::Spawn)?, report, code: None })
     }
 }

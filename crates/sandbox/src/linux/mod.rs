@@ -1,8 +1,11 @@
 //! Confinement on Linux: Landlock for files and signals, seccomp for the rest.
 #![allow(unsafe_code)]
 
+mod caller;
+mod request;
 mod ruleset;
 mod seccomp;
+mod supervisor;
 
 use std::ffi::OsString;
 use std::io;
@@ -11,6 +14,7 @@ use std::path::Path;
 
 use rustix::thread::{CapabilitySet, CapabilitySets};
 use seccompiler::BpfProgram;
+pub(crate) use supervisor::supervise;
 
 use crate::Error;
 use crate::keeper::{above_streams, check};
@@ -56,9 +60,7 @@ impl Confinement {
     pub fn enter(&self) -> io::Result<()> {
         // This also keeps root from getting its capabilities back with the next program.
         rustix::thread::set_no_new_privs(true)?;
-        let none = CapabilitySet::empty();
-        let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
-        rustix::thread::set_capabilities(None, sets)?;
+        drop_capabilities()?;
         // SAFETY: neither call takes a pointer. The first keeps inherited files from the program.
         unsafe {
             check(libc::syscall(libc::SYS_close_range, 4, u32::MAX, libc::CLOSE_RANGE_CLOEXEC))?;
@@ -67,6 +69,13 @@ impl Confinement {
         let apply = |filter: &BpfProgram| seccompiler::apply_filter(filter);
         self.filters.iter().try_for_each(apply).map_err(|_| io::Error::last_os_error())
     }
+}
+
+/// Of the calling thread alone, for good.
+fn drop_capabilities() -> io::Result<()> {
+    let none = CapabilitySet::empty();
+    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    Ok(rustix::thread::set_capabilities(None, sets)?)
 }
 
 fn landlock_version() -> Result<i32, Error> {

@@ -16,7 +16,7 @@ type Rules = Vec<(PathBuf, BitFlags<AccessFs>)>;
 
 const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
-const SHARED_MEMORY: &str = "/dev/shm";
+pub(super) const SHARED_MEMORY: &str = "/dev/shm";
 
 pub(super) fn build(
     abi: ABI,
@@ -32,7 +32,7 @@ pub(super) fn build(
     let devices = DEVICES.iter().map(Path::new).chain(terminal);
     rules.extend(devices.map(|device| (device.to_owned(), write)));
     // Semaphores live here, as for Python's process pools. Others' names cannot be listed.
-    if !reach.hidden.iter().any(|hidden| hidden.starts_with(SHARED_MEMORY)) {
+    if shares_memory(reach) {
         rules.push((SHARED_MEMORY.into(), write & !(AccessFs::ReadDir | AccessFs::Execute)));
     }
 
@@ -43,18 +43,27 @@ pub(super) fn build(
     let mut ruleset = ruleset.create()?;
     for (path, rights) in rules {
         // A link here is either an entry that `cover` listed or was swapped in since the check.
-        let (flags, no_links) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
-        let Ok(fd) = rustix::fs::openat2(CWD, &path, flags, Mode::empty(), no_links) else {
-            continue;
+        let Ok(fd) = open_real(&path) else { continue };
+        let rights = match rustix::fs::fstat(&fd).map(|it| FileType::from_raw_mode(it.st_mode)) {
+            Ok(FileType::Directory) => rights,
+            Ok(FileType::Symlink) | Err(_) => continue,
+            Ok(_) => rights & AccessFs::from_file(abi),
         };
-        let is_folder =
-            rustix::fs::fstat(&fd).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_dir());
-        let rights = if is_folder { rights } else { rights & AccessFs::from_file(abi) };
         if !rights.is_empty() {
             ruleset = ruleset.add_rule(PathBeneath::new(fd, rights))?;
         }
     }
     Ok(ruleset.into())
+}
+
+pub(super) fn shares_memory(reach: &Reach) -> bool {
+    !reach.hidden.iter().any(|hidden| hidden.starts_with(SHARED_MEMORY))
+}
+
+/// A handle on what is at `path`, which may be a link but does not lead through any.
+pub(super) fn open_real(path: &Path) -> rustix::io::Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
 /// Landlock has no exceptions, so a folder that holds one is granted entry by entry.

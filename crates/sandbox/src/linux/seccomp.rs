@@ -1,4 +1,4 @@
-//! The system calls that a confined process is refused.
+//! The system calls that a confined process is refused, or has to wait for.
 
 use std::collections::BTreeMap;
 
@@ -14,23 +14,40 @@ use seccompiler::{
 type Refusal = (c_long, Vec<(u8, SeccompCmpOp, c_int)>);
 
 // These have one number on every architecture, and `libc` does not name them on all.
-const FCHMODAT2: c_long = 452;
+pub(super) const FCHMODAT2: c_long = 452;
 const SETXATTRAT: c_long = 463;
 const REMOVEXATTRAT: c_long = 466;
 const FILE_SETATTR: c_long = 469;
+
+/// Requests that change a file even through a descriptor that is only open for reading.
+const ATTRIBUTE_IOCTLS: [c_int; 8] = [
+    0x4008_6602,                   // FS_IOC_SETFLAGS
+    0x401c_5820,                   // FS_IOC_FSSETXATTR
+    0x4008_7602,                   // FS_IOC_SETVERSION
+    0x4008_6604,                   // EXT4_IOC_SETVERSION
+    0x4080_6685,                   // FS_IOC_ENABLE_VERITY
+    0x800c_6613_u32.cast_signed(), // FS_IOC_SET_ENCRYPTION_POLICY
+    0x4008_941a,                   // BTRFS_IOC_SUBVOL_SETFLAGS
+    0x4004_7211,                   // FAT_IOCTL_SET_ATTRIBUTES
+];
 
 /// One filter for each error, chosen so that programs fall back to something that is allowed.
 pub(super) fn filters(abi: ABI, network: bool) -> Result<Vec<BpfProgram>, BackendError> {
     let mut denied = sockets(network);
     denied.extend(other_processes(abi));
     denied.extend(file_changes(abi));
+    // Once the supervisor is gone, a listener of the command's own could wave its calls through.
+    let listener = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    denied.push((libc::SYS_seccomp, vec![(1, MaskedEq(listener), listener as c_int)]));
     // io_uring opens sockets and files without system calls. The rest only widen the kernel's front.
     let mut missing = always([libc::SYS_io_uring_setup, libc::SYS_bpf, libc::SYS_userfaultfd]);
     missing.extend(always([libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key]));
+    // A watch shows the names in any folder, whatever Landlock says.
+    missing.extend(always([libc::SYS_fanotify_mark]));
     if !network {
-        // A watch shows the names in any folder, whatever Landlock says. Development servers
-        // cannot do without one, and they need the network too.
-        missing.extend(always([libc::SYS_inotify_add_watch, libc::SYS_fanotify_mark]));
+        // The supervisor cannot check these watches on every system. Development servers cannot
+        // do without them, and they need the network too.
+        missing.extend(always([libc::SYS_inotify_add_watch]));
     }
     if abi < ABI::V3 {
         // Its flags are behind a pointer, where a filter cannot look for O_TRUNC.
@@ -40,11 +57,23 @@ pub(super) fn filters(abi: ABI, network: bool) -> Result<Vec<BpfProgram>, Backen
     let mut unsupported = always([libc::SYS_setxattr, libc::SYS_lsetxattr, libc::SYS_fsetxattr]);
     unsupported.extend(always([libc::SYS_removexattr, libc::SYS_lremovexattr]));
     unsupported.extend(always([libc::SYS_fremovexattr, SETXATTRAT, REMOVEXATTRAT, FILE_SETATTR]));
+    unsupported.extend(ATTRIBUTE_IOCTLS.map(|request| (libc::SYS_ioctl, vec![(1, Eq, request)])));
     Ok(vec![
         compile(denied, libc::EACCES)?,
         [refuse_x32(), compile(missing, libc::ENOSYS)?].concat(),
         compile(unsupported, libc::EOPNOTSUPP)?,
     ])
+}
+
+/// Leaves `calls` to a listener. A refusal by [`filters`], as of another architecture, comes first.
+pub(super) fn suspend(calls: &[c_long]) -> BpfProgram {
+    let mut filter = vec![LOAD_NUMBER];
+    for call in calls {
+        filter.push(step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, *call as u32));
+        filter.push(step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_USER_NOTIF));
+    }
+    filter.push(step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW));
+    filter
 }
 
 fn sockets(network: bool) -> Vec<Refusal> {
@@ -142,10 +171,16 @@ fn compile(refusals: Vec<Refusal>, error: c_int) -> Result<BpfProgram, BackendEr
 
 /// On x86-64 every call has a second number, with bit 30 set, which the rules would not match.
 fn refuse_x32() -> BpfProgram {
-    let step = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
     vec![
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        LOAD_NUMBER,
         step(libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K, 1, 1 << 30),
         step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
     ]
+}
+
+const LOAD_NUMBER: sock_filter = step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0);
+
+/// An instruction. A comparison that fails skips the next `jf`.
+const fn step(code: u32, jf: u8, k: u32) -> sock_filter {
+    sock_filter { code: code as u16, jt: 0, jf, k }
 }

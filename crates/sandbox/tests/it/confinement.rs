@@ -134,24 +134,36 @@ fn use_ip() {
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn watching_a_folder_needs_the_network_grant() {
+async fn watching_a_folder_needs_the_network_grant_and_the_right_to_read_it() {
+    use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
     let mut world = World::new();
-    let main = world.policy.hidden[0].join("groups/main");
-    let said = world.attempt("confinement::watch", main.to_str().unwrap()).await;
+    let said = world.attempt("confinement::watch", ".").await;
     assert!(said.contains("watching false"), "{said}");
     world.policy.network = true;
     let said = world.attempt("confinement::watch", ".").await;
     assert!(said.contains("watching true"), "{said}");
+    assert!(said.contains(r#"saw Some("new")"#), "{said}");
+
+    // A container may forbid the call that checking a watch takes.
+    let this = pidfd_open(getpid(), PidfdFlags::empty()).unwrap();
+    let is_checked = pidfd_getfd(this, 1, PidfdGetfdFlags::empty()).is_ok();
+    let said = world.attempt("confinement::watch", "../main").await;
+    assert_eq!(said.contains("watching false"), is_checked, "{said}");
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 #[ignore = "runs inside the sandbox"]
 fn watch() {
-    use rustix::fs::inotify::{CreateFlags, WatchFlags, add_watch, init};
+    use rustix::fs::inotify::{CreateFlags, Reader, WatchFlags, add_watch, init};
     let Ok(target) = env::var("TARGET") else { return };
-    let watch = add_watch(init(CreateFlags::empty()).unwrap(), target, WatchFlags::CREATE);
+    let watcher = init(CreateFlags::empty()).unwrap();
+    let watch = add_watch(&watcher, &target, WatchFlags::CREATE | WatchFlags::DONT_FOLLOW);
     println!("watching {}", watch.is_ok());
+    if watch.is_ok() && fs::write(format!("{target}/new"), "").is_ok() {
+        let mut buffer = [std::mem::MaybeUninit::uninit(); 512];
+        println!("saw {:?}", Reader::new(watcher, &mut buffer).next().unwrap().file_name());
+    }
 }
 
 #[tokio::test]

@@ -4,6 +4,8 @@ mod confinement;
 mod files;
 mod honest_work;
 mod lifetime;
+#[cfg(target_os = "linux")]
+mod metadata;
 
 use std::fs;
 use std::path::{Path, PathBuf};
