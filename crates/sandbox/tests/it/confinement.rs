@@ -1,7 +1,9 @@
+use std::env;
+#[cfg(target_os = "linux")]
+use std::fs;
 use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::os::unix::fs::symlink;
 use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
-use std::{env, fs};
 
 use smolpaws_sandbox::{Command, Error};
 
