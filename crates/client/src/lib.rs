@@ -11,6 +11,7 @@
 
 mod conversation;
 mod socket;
+mod workspace;
 
 use std::time::Duration;
 

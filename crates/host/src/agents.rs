@@ -11,7 +11,7 @@ use smolpaws_protocol::{
     StartConversationRequest, Stats, ToolRef,
 };
 use smolpaws_server::{Conversation, Record};
-use smolpaws_tools::{Policy, Workspaces};
+use smolpaws_tools::{Policy, Remote, Workspaces};
 use uuid::Uuid;
 
 use crate::models::{self, Models};
@@ -19,7 +19,7 @@ use crate::reach::Reach;
 use crate::scopes::{Registry, Scope};
 use crate::selection::{self, Selector};
 use crate::skills::Skills;
-use crate::{Error, Home, Settings, configuration};
+use crate::{Error, Home, RemoteSettings, Settings, configuration};
 
 const CHAT: &str = "\
 You are smolpaws, a personal assistant. Each message comes in a <message> tag that says who sent it \
@@ -55,6 +55,22 @@ impl Agents {
             scopes,
             workspaces: Workspaces::default(),
         })
+    }
+
+    fn connect(&self, settings: &RemoteSettings) -> Result<Remote, Failure> {
+        let RemoteSettings { url, key_variable, working_dir } = settings;
+        let unusable = |why| {
+            Failure::new(Failure::SETUP, format!("The remote workspace cannot be used: {why}."))
+        };
+        // The name stays out of the message, in case a key was written in its place.
+        let missing = || {
+            unusable(
+                "the variable that `key_variable` names is not in the environment or .env"
+                    .to_owned(),
+            )
+        };
+        let key = self.home.var(key_variable).ok_or_else(missing)?;
+        Remote::new(url, &key, working_dir).map_err(|error| unusable(error.to_string()))
     }
 
     /// What chooses a conversation's models.
@@ -130,13 +146,16 @@ impl smolpaws_server::Host for Agents {
             true => settings.agent.max_steps.map_or(DEFAULT_STEPS, Into::into),
             false => record.max_iterations,
         };
-        agent.context = surroundings(&scope, &policy);
+        agent.context = surroundings(&scope, &policy, scope.remote(&settings));
         if context.load_memory {
             let _ = write!(agent.context, "\n\n{}", self.skills.memory(&policy));
         }
         agent.condenser = spec.condenser.as_ref().and_then(|spec| condenser(spec, &selector));
 
-        let workspace = self.workspaces.local(&record.id.to_string(), policy);
+        let workspace = match scope.remote(&settings) {
+            Some(remote) => self.workspaces.remote(&record.id.to_string(), self.connect(remote)?),
+            None => self.workspaces.local(&record.id.to_string(), policy),
+        };
         let names = tool_names(&spec).map_err(|problem| Failure::new(Failure::SETUP, problem))?;
         selector.equip(&mut agent, &names, in_chat);
         let names = names.into_iter().chain(in_chat.then_some(SEND_MESSAGE));
@@ -241,11 +260,17 @@ pub fn tool_filter(spec: &AgentSpec) -> Result<Option<Regex>, String> {
 }
 
 /// Where the agent is, and what it may touch there.
-fn surroundings(scope: &Scope, policy: &Policy) -> String {
+fn surroundings(scope: &Scope, policy: &Policy, remote: Option<&RemoteSettings>) -> String {
     let mut text = String::new();
     if let Some(platform) = &scope.platform {
         let who = if scope.is_main { "with your owner" } else { "not your owner's private one" };
         let _ = write!(text, "{CHAT}\nThis chat is on {platform}, and is {who}.\n\n");
+    }
+    if let Some(remote) = remote {
+        let folder = remote.working_dir.display();
+        return format!(
+            "{text}Your workspace is {folder}, on another machine. Its shell has no tty."
+        );
     }
     let _ = write!(text, "Your workspace is {}.", policy.workspace.display());
     if let Some(worktree) = &scope.worktree {

@@ -29,6 +29,9 @@ impl Confinement for Agents {
         Ok(match purpose {
             Purpose::Conversation(record) => {
                 let scope = self.scopes.scope_of(record).map_err(|error| error.to_string())?;
+                if scope.remote(&settings).is_some() {
+                    return Err("This conversation works on another server. Ask that one.".into());
+                }
                 scope.policy(home, &settings)
             }
             Purpose::Files => Policy {

@@ -6,6 +6,7 @@ mod confinement;
 mod home;
 mod models;
 mod reach;
+mod repositories;
 mod routes;
 mod scopes;
 mod selection;

@@ -23,6 +23,7 @@ pub fn routes(shared: Arc<Shared>) -> Routes {
         .routes(routes!(models_changed))
         .merge(crate::selection::routes::routes())
         .merge(crate::configuration::routes())
+        .merge(crate::repositories::routes())
         .merge(crate::subscription::routes(shared.agents.profiles.chatgpt()))
         .layer(Extension(shared))
 }

@@ -8,7 +8,7 @@ use smolpaws_store::{Cached, Connection, Store};
 use smolpaws_tools::Policy;
 
 use crate::Home;
-use crate::settings::{API_PLATFORM, Folder, Sandbox, ScopeKey, Settings};
+use crate::settings::{API_PLATFORM, Folder, RemoteSettings, Sandbox, ScopeKey, Settings};
 
 const MAIN: &str = LaneRegistration::MAIN;
 
@@ -105,6 +105,12 @@ impl Scope {
             worktree: None,
             private: home.join("sandbox/clients").join(name),
         }
+    }
+
+    /// The other server that its tools run on, if it has one.
+    pub fn remote<'a>(&self, settings: &'a Settings) -> Option<&'a RemoteSettings> {
+        let keys = ScopeKey::covering(&self.key);
+        keys.iter().rev().find_map(|key| settings.scopes.get(key)?.remote.as_ref())
     }
 
     /// What its tools may touch.

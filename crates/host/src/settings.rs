@@ -132,6 +132,8 @@ pub struct Grants {
     pub read_only: Vec<Folder>,
     /// The default is true for `main` and the API, and false elsewhere.
     pub network: Option<bool>,
+    /// Another agent-server, on which its tools run.
+    pub remote: Option<RemoteSettings>,
     /// Tools that otherwise only `main` has.
     pub tools: Vec<GrantedTool>,
     /// Servers, each by the name of its `[mcp.NAME]` table.
@@ -147,6 +149,17 @@ pub struct Grants {
 pub enum GrantedTool {
     WebFetch,
     WebSearch,
+}
+
+/// `[scopes.KEY.remote]`: where a scope works, if not on this machine.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RemoteSettings {
+    pub url: String,
+    /// The variable, in the environment or in `.env`, that holds that server's API key.
+    pub key_variable: String,
+    /// An absolute path there.
+    pub working_dir: PathBuf,
 }
 
 /// An absolute path, which may be written with `~`.

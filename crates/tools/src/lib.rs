@@ -5,16 +5,19 @@
 
 mod clip;
 mod editor;
+mod remote;
 mod search;
 mod speech;
 mod tasks;
 mod terminal;
+mod tree;
 mod workspace;
 
 use std::sync::Arc;
 
 pub use clip::clip;
 pub use editor::{EditorCommand, FileEditor, FileEditorAction};
+pub use remote::Remote;
 pub use search::{Glob, GlobAction, Grep, GrepAction};
 use smolpaws_agent::{DynTool, Tool};
 pub use smolpaws_sandbox::Policy;

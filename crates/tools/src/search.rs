@@ -1,6 +1,8 @@
 //! Finding files by name and by content.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
 
 use globset::{GlobBuilder, GlobMatcher};
@@ -10,14 +12,17 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smolpaws_agent::{Call, Effect, Observation, Tool};
-use smolpaws_sandbox::{Error, Files, Kind};
+use smolpaws_sandbox::{Entry, Error, Kind, Metadata};
 use tokio_util::sync::CancellationToken;
 
+use crate::tree::{MAX_FETCHED, Tree};
 use crate::{Problem, Workspace};
 
 const MAX_FILES: usize = 100;
 const MAX_TIME: Duration = Duration::from_secs(30);
 const MAX_LINE: usize = 16 << 20;
+/// How many folders or files are asked for at once.
+const BATCH: usize = 128;
 
 /// `glob`: finds files by name.
 pub struct Glob(pub Workspace);
@@ -83,7 +88,7 @@ impl Tool for Grep {
 }
 
 fn root(workspace: &Workspace, path: Option<&str>) -> PathBuf {
-    let root = workspace.policy.workspace.join(path.unwrap_or_default());
+    let root = workspace.folder().join(path.unwrap_or_default());
     std::path::absolute(&root).unwrap_or(root).components().collect()
 }
 
@@ -119,7 +124,7 @@ async fn search(
     let stop = CancellationToken::new();
     let _stop_if_interrupted = stop.clone().drop_guard();
     let search = Search { names, lines, stop, deadline: Instant::now() + MAX_TIME };
-    Ok(workspace.files(root, move |files, root| search.walk(files, root)).await?)
+    Ok(workspace.tree(root, move |tree, root| search.walk(tree, root)).await?)
 }
 
 struct Search {
@@ -131,77 +136,128 @@ struct Search {
 
 impl Search {
     /// The walker of `ignore` opens paths by itself, so it could be led out of the sandbox.
-    fn walk(&self, files: &Files, root: &Path) -> Result<Found, Error> {
-        let mut found = Found::default();
-        let mut offer = |path: PathBuf, name: &Path, modified| {
-            let place = found.files.partition_point(|(newer, _)| *newer >= modified);
-            if place <= MAX_FILES && self.matches(files, &path, name) {
-                found.files.insert(place, (modified, path));
-                found.files.truncate(MAX_FILES + 1);
-            }
-        };
-        let metadata = files.metadata(root)?;
-        let mut folders = Vec::new();
-        if metadata.kind == Kind::Folder {
-            let above: Vec<_> = root.ancestors().skip(1).collect();
-            let rules = above.iter().rev().filter_map(|folder| ignore_rules(files, folder));
-            folders.push((root.to_owned(), rules.collect::<Vec<_>>()));
-        } else {
-            offer(root.to_owned(), root.file_name().map_or(root, Path::new), metadata.modified);
+    fn walk(&self, tree: &dyn Tree, root: &Path) -> Result<Found, Error> {
+        let (mut found, metadata) = (Found::default(), tree.describe(root)?);
+        if metadata.kind != Kind::Folder {
+            self.sift(
+                tree,
+                root.parent().unwrap_or(root),
+                vec![(root.to_owned(), metadata)],
+                &mut found,
+            )?;
+            return Ok(found);
         }
-        'walk: while let Some((folder, mut rules)) = folders.pop() {
-            let entries = files.list(&folder).unwrap_or_default();
-            // A repository answers to its own rules alone.
-            if entries.iter().any(|entry| entry.name == ".git") {
-                rules.clear();
+        let mut above: Vec<_> = root.ancestors().skip(1).collect();
+        above.reverse();
+        let mut pending = vec![(root.to_owned(), ignore_rules(tree, &above)?)];
+        while !pending.is_empty() && !self.is_over(&mut found) {
+            let batch = pending.split_off(pending.len().saturating_sub(BATCH));
+            let (folders, inherited): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+            let listings = tree.list_all(&folders)?;
+            let holds = |entries: &[Entry], name| entries.iter().any(|entry| entry.name == name);
+            let ruled = folders.iter().zip(&listings).filter(|(_, it)| holds(it, ".gitignore"));
+            let own = ignore_rules(tree, &ruled.map(|(folder, _)| &**folder).collect::<Vec<_>>())?;
+            let mut files = Vec::new();
+            for ((folder, mut rules), entries) in folders.iter().zip(inherited).zip(listings) {
+                // A repository answers to its own rules alone.
+                if holds(&entries, ".git") {
+                    rules.clear();
+                }
+                rules.extend(own.iter().find(|it| it.path() == folder).cloned());
+                for entry in entries.into_iter().filter(|entry| entry.name != ".git") {
+                    let (path, kind) = (folder.join(&entry.name), entry.metadata.kind);
+                    let mut verdicts =
+                        rules.iter().rev().map(|it| it.matched(&path, kind == Kind::Folder));
+                    match kind {
+                        _ if verdicts.find(|it| !it.is_none()).is_some_and(|it| it.is_ignore()) => {
+                        }
+                        Kind::Folder => pending.push((path, rules.clone())),
+                        Kind::File => files.push((path, entry.metadata)),
+                        Kind::Other => {}
+                    }
+                }
             }
-            rules.extend(ignore_rules(files, &folder));
-            for entry in entries.into_iter().filter(|entry| entry.name != ".git") {
-                if self.stop.is_cancelled() || Instant::now() > self.deadline {
-                    found.out_of_time = true;
-                    break 'walk;
-                }
-                let (path, kind) = (folder.join(&entry.name), entry.metadata.kind);
-                let verdicts = rules.iter().rev().map(|it| it.matched(&path, kind == Kind::Folder));
-                if verdicts.into_iter().find(|it| !it.is_none()).is_some_and(|it| it.is_ignore()) {
-                    continue;
-                }
-                let name = path.strip_prefix(root).unwrap_or(&path).to_owned();
-                match kind {
-                    Kind::Folder => folders.push((path, rules.clone())),
-                    Kind::File => offer(path, &name, entry.metadata.modified),
-                    Kind::Other => {}
-                }
-            }
+            self.sift(tree, root, files, &mut found)?;
         }
         Ok(found)
     }
 
-    fn matches(&self, files: &Files, path: &Path, name: &Path) -> bool {
-        let holds = |lines: &RegexMatcher| {
-            let Ok(file) = files.open(path) else { return false };
-            let mut matched = false;
-            let stop_at_first = sinks::Bytes(|_, _| {
-                matched = true;
-                Ok(false)
-            });
-            let mut searcher = SearcherBuilder::new();
-            searcher.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(MAX_LINE));
-            searcher.build().search_reader(lines, file, stop_at_first).is_ok() && matched
-        };
-        self.names.as_ref().is_none_or(|names| names.is_match(name))
-            && self.lines.as_ref().is_none_or(holds)
+    /// Adds those of `files` that match and are among the newest.
+    fn sift(
+        &self,
+        tree: &dyn Tree,
+        root: &Path,
+        mut files: Vec<(PathBuf, Metadata)>,
+        found: &mut Found,
+    ) -> Result<(), Error> {
+        let is_named = |name: &Path| self.names.as_ref().is_none_or(|names| names.is_match(name));
+        files.retain(|(path, _)| is_named(path.strip_prefix(root).unwrap_or(path)));
+        files.sort_by_key(|(_, metadata)| std::cmp::Reverse(metadata.modified));
+        let mut files = files.into_iter().peekable();
+        while files.peek().is_some_and(|(_, it)| found.place(it.modified) <= MAX_FILES)
+            && !self.is_over(found)
+        {
+            let (mut paths, mut times, mut bytes) = (Vec::new(), Vec::new(), 0);
+            while paths.len() < BATCH
+                && bytes < MAX_FETCHED as u64
+                && let Some((path, metadata)) = files.next()
+            {
+                paths.push(path);
+                times.push(metadata.modified);
+                bytes = bytes.saturating_add(metadata.size);
+            }
+            let mut add = |index: usize| {
+                found.files.insert(found.place(times[index]), (times[index], paths[index].clone()));
+                found.files.truncate(MAX_FILES + 1);
+            };
+            match &self.lines {
+                None => (0..paths.len()).for_each(add),
+                Some(lines) => tree.read_all(&paths, &mut |index, text| {
+                    if has_line(lines, text) {
+                        add(index);
+                    }
+                })?,
+            }
+        }
+        Ok(())
+    }
+
+    fn is_over(&self, found: &mut Found) -> bool {
+        found.out_of_time = self.stop.is_cancelled() || Instant::now() > self.deadline;
+        found.out_of_time
     }
 }
 
-fn ignore_rules(files: &Files, folder: &Path) -> Option<std::rc::Rc<Gitignore>> {
-    let text = files.read(&folder.join(".gitignore"), 1 << 20).ok()?;
-    let mut rules = GitignoreBuilder::new(folder);
-    for line in String::from_utf8_lossy(&text).lines() {
-        // Git too passes over a line that it cannot read.
-        let _ = rules.add_line(None, line);
+impl Found {
+    /// Where a file of this age belongs.
+    fn place(&self, modified: SystemTime) -> usize {
+        self.files.partition_point(|(newer, _)| *newer >= modified)
     }
-    rules.build().ok().map(Into::into)
+}
+
+fn has_line(lines: &RegexMatcher, text: &mut dyn Read) -> bool {
+    let mut matched = false;
+    let stop_at_first = sinks::Bytes(|_, _| {
+        matched = true;
+        Ok(false)
+    });
+    let mut searcher = SearcherBuilder::new();
+    searcher.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(MAX_LINE));
+    searcher.build().search_reader(lines, text, stop_at_first).is_ok() && matched
+}
+
+/// The rules of those `folders` that have any, in the same order.
+fn ignore_rules(tree: &dyn Tree, folders: &[&Path]) -> Result<Vec<Rc<Gitignore>>, Error> {
+    let files: Vec<_> = folders.iter().map(|folder| folder.join(".gitignore")).collect();
+    let mut all = Vec::new();
+    tree.read_all(&files, &mut |index, file| {
+        let (mut rules, mut text) = (GitignoreBuilder::new(folders[index]), Vec::new());
+        // Git too passes over what it cannot read.
+        let _ = file.take(1 << 20).read_to_end(&mut text);
+        String::from_utf8_lossy(&text).lines().for_each(|line| _ = rules.add_line(None, line));
+        all.extend(rules.build().ok().map(Rc::new));
+    })?;
+    Ok(all)
 }
 
 fn report(found: Result<Found, Problem>, field: &str, root: &Path) -> Observation {

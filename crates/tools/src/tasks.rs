@@ -95,7 +95,7 @@ impl TaskTracker {
     /// A key may be any text, so it is not used as a name.
     fn file(&self) -> std::io::Result<PathBuf> {
         let name = Uuid::new_v5(&Uuid::NAMESPACE_OID, self.0.key.as_bytes());
-        std::path::absolute(self.0.policy.private.join(format!("tasks/{name}.json")))
+        self.0.private(&format!("tasks/{name}.json"))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Where tools work, and what they keep in memory between calls.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -9,8 +9,10 @@ use parking_lot::Mutex;
 use smolpaws_sandbox::{Entry, Error, Files, Kind, Policy};
 use tokio::sync::watch;
 
+use crate::Remote;
 use crate::editor::History;
 use crate::terminal::Shell;
+use crate::tree::Tree;
 
 /// The shells and undo histories of all conversations. Clones share them, and they end with the
 /// last clone and the last [`Workspace`].
@@ -42,7 +44,13 @@ impl Default for Timeouts {
 pub struct Workspace {
     all: Workspaces,
     pub(crate) key: Arc<str>,
-    pub(crate) policy: Arc<Policy>,
+    pub(crate) place: Arc<Place>,
+}
+
+#[derive(PartialEq)]
+pub(crate) enum Place {
+    Local(Policy),
+    Remote(Remote),
 }
 
 /// What a conversation holds while it is in use.
@@ -65,10 +73,19 @@ impl Workspaces {
     /// The workspace of conversation `key` on this machine. A shell that was started under
     /// another policy ends now, with its background processes.
     pub fn local(&self, key: &str, policy: Policy) -> Workspace {
+        self.at(key, Place::Local(policy))
+    }
+
+    /// The workspace of conversation `key` on another server. A shell elsewhere ends now.
+    pub fn remote(&self, key: &str, remote: Remote) -> Workspace {
+        self.at(key, Place::Remote(remote))
+    }
+
+    fn at(&self, key: &str, place: Place) -> Workspace {
         if let Some(live) = self.live.lock().get_mut(key) {
-            live.shell.take_if(|shell| *shell.policy != policy);
+            live.shell.take_if(|shell| *shell.place != place);
         }
-        Workspace { all: self.clone(), key: key.into(), policy: Arc::new(policy) }
+        Workspace { all: self.clone(), key: key.into(), place: Arc::new(place) }
     }
 
     /// Ends the conversation's shell, with all that it started, and forgets its undo history.
@@ -78,6 +95,31 @@ impl Workspaces {
 }
 
 impl Workspace {
+    /// One conversation's workspace on the agent-server at `url`. Nothing is sent yet.
+    ///
+    /// ```
+    /// # use smolpaws_tools::{Terminal, Workspace};
+    /// let workspace = Workspace::remote("http://127.0.0.1:8000", "its API key", "/workspace")?;
+    /// let terminal = Terminal(workspace);
+    /// # Ok::<(), smolpaws_client::Error>(())
+    /// ```
+    pub fn remote(
+        url: &str,
+        key: &str,
+        working_dir: impl Into<PathBuf>,
+    ) -> Result<Self, smolpaws_client::Error> {
+        let conversation = uuid::Uuid::new_v4().to_string();
+        Ok(Workspaces::default().remote(&conversation, Remote::new(url, key, working_dir)?))
+    }
+
+    /// The folder that its tools start in.
+    pub fn folder(&self) -> &Path {
+        match &*self.place {
+            Place::Local(policy) => &policy.workspace,
+            Place::Remote(remote) => &remote.folder,
+        }
+    }
+
     pub(crate) fn timeouts(&self) -> Timeouts {
         self.all.timeouts
     }
@@ -96,42 +138,88 @@ impl Workspace {
         work(live, in_use)
     }
 
-    /// Works on the files that the policy allows, on a thread that may block.
-    pub(crate) async fn files<T: Send + 'static>(
+    /// Works on the files in reach, on a thread that may block.
+    pub(crate) async fn tree<T: Send + 'static>(
         &self,
         path: &Path,
-        work: impl FnOnce(&Files, &Path) -> Result<T, Error> + Send + 'static,
+        work: impl FnOnce(&dyn Tree, &Path) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let (policy, owned) = (self.policy.clone(), path.to_owned());
-        let done = tokio::task::spawn_blocking(move || work(&Files::new(&policy)?, &owned)).await;
-        done.map_err(|error| Error::Io { path: path.to_owned(), cause: error.into() })?
+        match &*self.place {
+            Place::Local(policy) => local(policy, path, |files, path| work(files, path)).await,
+            Place::Remote(remote) => {
+                let remote = remote.clone();
+                blocking(path, move |path| work(&remote, path)).await
+            }
+        }
     }
 }
 
 /// All that the editor and the task tracker need of a file system.
 impl Workspace {
     pub(crate) async fn kind(&self, path: &Path) -> Result<Kind, Error> {
-        self.files(path, |files, path| Ok(files.metadata(path)?.kind)).await
+        self.tree(path, |tree, path| Ok(tree.describe(path)?.kind)).await
     }
 
     pub(crate) async fn list(&self, path: &Path) -> Result<Vec<Entry>, Error> {
-        self.files(path, Files::list).await
+        match &*self.place {
+            Place::Local(policy) => local(policy, path, Files::list).await,
+            Place::Remote(remote) => Ok(remote.list_each(&[path.to_owned()]).await?.concat()),
+        }
     }
 
     pub(crate) async fn read(&self, path: &Path) -> Result<Vec<u8>, Error> {
-        self.files(path, |files, path| files.read(path, MAX_FILE_SIZE as u64)).await
+        match &*self.place {
+            Place::Local(policy) => {
+                local(policy, path, |files, path| files.read(path, MAX_FILE_SIZE as u64)).await
+            }
+            Place::Remote(remote) => remote.read(path, MAX_FILE_SIZE).await,
+        }
     }
 
     pub(crate) async fn write(&self, path: &Path, text: String) -> Result<(), Error> {
         if text.len() > MAX_FILE_SIZE {
             return Err(Error::TooLarge { path: path.to_owned(), limit: MAX_FILE_SIZE as u64 });
         }
-        self.files(path, move |files, path| files.write(path, text.as_bytes())).await
+        match &*self.place {
+            Place::Local(policy) => {
+                local(policy, path, move |files, path| files.write(path, text.as_bytes())).await
+            }
+            Place::Remote(remote) => remote.write(path, text.into()).await,
+        }
     }
 
     pub(crate) async fn remove(&self, path: &Path) -> Result<(), Error> {
-        self.files(path, Files::remove).await
+        match &*self.place {
+            Place::Local(policy) => local(policy, path, Files::remove).await,
+            Place::Remote(remote) => remote.remove(path).await,
+        }
     }
+
+    /// Where a file of the tools' own is kept, outside the workspace.
+    pub(crate) fn private(&self, name: &str) -> std::io::Result<PathBuf> {
+        match &*self.place {
+            Place::Local(policy) => std::path::absolute(policy.private.join(name)),
+            Place::Remote(_) => Ok(Path::new("~/.local/state/smolpaws").join(name)),
+        }
+    }
+}
+
+async fn local<T: Send + 'static>(
+    policy: &Policy,
+    path: &Path,
+    work: impl FnOnce(&Files, &Path) -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    let policy = policy.clone();
+    blocking(path, move |path| work(&Files::new(&policy)?, path)).await
+}
+
+async fn blocking<T: Send + 'static>(
+    path: &Path,
+    work: impl FnOnce(&Path) -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    let owned = path.to_owned();
+    let done = tokio::task::spawn_blocking(move || work(&owned)).await;
+    done.map_err(|error| Error::Io { path: path.to_owned(), cause: error.into() })?
 }
 
 const MAX_FILE_SIZE: usize = 10 << 20;

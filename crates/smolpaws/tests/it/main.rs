@@ -14,6 +14,8 @@ mod real_mcp;
 mod real_model;
 mod rejected;
 mod relay;
+#[cfg(target_os = "linux")]
+mod remote;
 mod selection;
 mod settings;
 mod skills;

@@ -199,3 +199,30 @@ async fn a_worktree_has_its_own_branch_and_shows_its_changes() {
         }
     }
 }
+
+#[tokio::test]
+async fn repositories_are_searched_across_githubs_pages() {
+    let list = async |uri: axum::http::Uri, headers: axum::http::HeaderMap| {
+        assert_eq!(headers["authorization"], "Bearer gh-token");
+        let ids = if uri.query().unwrap().ends_with("&page=1") { 0..100 } else { 100..120 };
+        let repository = |id| json!({"id": id, "full_name": format!("Cat/r{id}"), "private": true});
+        axum::Json(ids.map(repository).collect::<Value>())
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let world = World::start().await;
+    world
+        .product
+        .write(".env", format!("GITHUB_API_URL=http://{}", listener.local_addr().unwrap()));
+    let github = axum::Router::new().route("/user/repos", axum::routing::get(list));
+    tokio::spawn(axum::serve(listener, github).into_future());
+
+    let route = "/api/git/repositories/search?provider=github&query=cat/r11&limit=6";
+    assert_eq!(world.get(route).await["missing_token"], true);
+    let secret = json!({"name": "github_token", "value": "gh-token"});
+    assert_eq!(world.call(Method::PUT, "/api/settings/secrets", secret).await.0, 200);
+    let first = world.get(route).await;
+    assert_eq!((&first["items"][0]["id"], &first["items"][5]["id"]), (&json!("11"), &json!("114")));
+    let rest =
+        world.get(&format!("{route}&page_id={}", first["next_page_id"].as_str().unwrap())).await;
+    assert_eq!((&rest["items"][0]["id"], &rest["next_page_id"]), (&json!("115"), &Value::Null));
+}

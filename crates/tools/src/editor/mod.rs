@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use smolpaws_agent::{Call, Effect, Observation, Secrets, Tool};
-use smolpaws_sandbox::{Entry, Kind};
+use smolpaws_sandbox::{Entry, Error, Kind};
 
 use crate::clip::clip;
 use crate::{Problem, Workspace};
@@ -91,7 +91,7 @@ impl FileEditor {
     async fn apply(&self, action: &FileEditorAction, secrets: &Secrets) -> Result<Done, Problem> {
         let path = Path::new(&action.path);
         if !path.is_absolute() {
-            let meant = self.0.policy.workspace.join(path);
+            let meant = self.0.folder().join(path);
             return Err(
                 format!("`path` must be absolute. Did you mean {}?", meant.display()).into()
             );
@@ -163,7 +163,12 @@ impl FileEditor {
     }
 
     async fn create(&self, path: &Path, new: String) -> Result<Done, Problem> {
-        if self.0.kind(path).await.is_ok() {
+        let exists = match self.0.kind(path).await {
+            // An outage must not pass for a free name.
+            Err(error @ Error::Io { .. }) if !error.is_not_found() => return Err(error.into()),
+            kind => kind.is_ok(),
+        };
+        if exists {
             let advice = "Edit it with `str_replace`, or remove it first.";
             return Err(format!("{} exists already. {advice}", path.display()).into());
         }

@@ -1,6 +1,8 @@
 //! A persistent shell.
 
 mod bash;
+mod pty;
+mod relay;
 mod screen;
 mod shell;
 
@@ -14,6 +16,7 @@ use smolpaws_sandbox::Policy;
 
 use crate::Workspace;
 use crate::clip::clip;
+use crate::workspace::Place;
 
 const MAX_CHARACTERS: usize = 30_000;
 const MAX_EARLIER_CHARACTERS: usize = 4_000;
@@ -60,13 +63,13 @@ impl Tool for Terminal {
     async fn run(&self, action: TerminalAction, call: Call<'_>) -> Observation {
         let Self(workspace) = self;
         let answer = workspace.live(|live, in_use| {
-            live.shell.take_if(|shell| shell.policy != workspace.policy);
-            let start = || Shell::new(workspace.policy.clone(), workspace.timeouts().silence);
+            live.shell.take_if(|shell| shell.place != workspace.place);
+            let start = || Shell::new(workspace.place.clone(), workspace.timeouts().silence);
             let secrets = call.secrets.mentioned_in(&action.command);
             live.shell.get_or_insert_with(start).ask(action.clone(), &secrets, in_use)
         });
         let observation = match answer.await {
-            Ok(Ok(outcome)) => observe(outcome, &workspace.policy, call.secrets),
+            Ok(Ok(outcome)) => observe(outcome, &workspace.place, call.secrets),
             Ok(Err(problem)) => Observation::error(problem.to_string()),
             Err(_) => Observation::error("The shell was closed, and the command with it."),
         };
@@ -74,7 +77,7 @@ impl Tool for Terminal {
     }
 }
 
-fn observe(outcome: Outcome, policy: &Policy, secrets: &Secrets) -> Observation {
+fn observe(outcome: Outcome, place: &Place, secrets: &Secrets) -> Observation {
     let Outcome { output, earlier, status, folder } = outcome;
     let output = clip(output, MAX_CHARACTERS, secrets);
     let (code, note) = match status {
@@ -89,7 +92,10 @@ fn observe(outcome: Outcome, policy: &Policy, secrets: &Secrets) -> Observation 
         }
     };
     let gap = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
-    let hint = if code == 0 { None } else { hint(&output, policy) };
+    let hint = match place {
+        Place::Local(policy) if code != 0 => hint(&output, policy),
+        _ => None,
+    };
     let suffix = format!("{gap}[{note}]{}", hint.unwrap_or_default());
     let prefix = if earlier.trim().is_empty() {
         String::new()

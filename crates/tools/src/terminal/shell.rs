@@ -4,7 +4,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use smolpaws_sandbox::Policy;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
@@ -12,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::TerminalAction;
 use super::bash::{self, Bash, State};
 use crate::Problem;
-use crate::workspace::InUse;
+use crate::workspace::{InUse, Place};
 
 /// Without a timeout, a command that never falls silent is reported after this long or this much.
 const MAX_WAIT: Duration = Duration::from_mins(10);
@@ -23,7 +22,7 @@ const PROMPT_SILENCE: Duration = Duration::from_secs(1);
 
 /// Dropping it ends bash and all that it started.
 pub(crate) struct Shell {
-    pub policy: Arc<Policy>,
+    pub place: Arc<Place>,
     requests: mpsc::UnboundedSender<Request>,
     _task: AbortOnDropHandle<()>,
 }
@@ -51,10 +50,10 @@ struct Request {
 }
 
 impl Shell {
-    pub(super) fn new(policy: Arc<Policy>, silence: Duration) -> Self {
+    pub(super) fn new(place: Arc<Place>, silence: Duration) -> Self {
         let (requests, inbox) = mpsc::unbounded_channel();
-        let owner = Owner { policy: policy.clone(), silence, bash: None, unreported: false };
-        Self { policy, requests, _task: AbortOnDropHandle::new(tokio::spawn(owner.serve(inbox))) }
+        let owner = Owner { place: place.clone(), silence, bash: None, unreported: false };
+        Self { place, requests, _task: AbortOnDropHandle::new(tokio::spawn(owner.serve(inbox))) }
     }
 
     /// Dropping the receiver interrupts the command.
@@ -72,7 +71,7 @@ impl Shell {
 }
 
 struct Owner {
-    policy: Arc<Policy>,
+    place: Arc<Place>,
     silence: Duration,
     bash: Option<Bash>,
     /// The caller last heard that a command was still running.
@@ -131,7 +130,7 @@ impl Owner {
             }
             slot if is_command => {
                 earlier = slot.as_mut().map(|bash| bash.screen.take()).unwrap_or_default();
-                let bash = ready(slot, &self.policy).await?;
+                let bash = ready(slot, &self.place).await?;
                 bash.order(&action.command, exports);
                 bash
             }
@@ -148,6 +147,12 @@ impl Owner {
         if let Status::ShellExited(_) = status {
             bash.end().await;
         }
+        if let Some(reason) = bash.lost.take() {
+            let outcome =
+                "The command may have run, and was not sent again. The next one gets a new shell";
+            return Err(format!("{}. {outcome}.", reason.trim_end_matches('.')).into());
+        }
+        earlier += &std::mem::take(&mut bash.earlier);
         Ok(Outcome { output: bash.screen.take(), earlier, status, folder: bash.folder.clone() })
     }
 
@@ -174,14 +179,14 @@ fn check(action: &TerminalAction) -> Result<Option<Duration>, Problem> {
 }
 
 /// The bash in `slot`, or a new one: in the old one's folder, if that is still there.
-async fn ready<'a>(slot: &'a mut Option<Bash>, policy: &Policy) -> Result<&'a mut Bash, Problem> {
+async fn ready<'a>(slot: &'a mut Option<Bash>, place: &Place) -> Result<&'a mut Bash, Problem> {
     let bash = match slot.take() {
         Some(bash) if matches!(bash.state, State::Ready(_)) => bash,
-        Some(old) => match Bash::start(policy, &old.folder).await {
+        Some(old) => match Bash::start(place, &old.folder).await {
             Ok(bash) => bash,
-            Err(_) => Bash::start(policy, "").await?,
+            Err(_) => Bash::start(place, "").await?,
         },
-        None => Bash::start(policy, "").await?,
+        None => Bash::start(place, "").await?,
     };
     Ok(slot.insert(bash))
 }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use smolpaws_agent::Observation;
 
-use crate::Desk;
+use super::desk::Desk;
 
 async fn edit(desk: &Desk, command: &str, name: &str, mut arguments: Value) -> Observation {
     arguments["command"] = command.into();
@@ -11,14 +11,14 @@ async fn edit(desk: &Desk, command: &str, name: &str, mut arguments: Value) -> O
     observation
 }
 
-async fn fails(desk: &Desk, command: &str, name: &str, arguments: Value, reason: &str) {
+pub async fn fails(desk: &Desk, command: &str, name: &str, arguments: Value, reason: &str) {
     let observation = edit(desk, command, name, arguments).await;
     assert!(observation.is_error && observation.text().contains(reason), "{observation:?}");
 }
 
 #[tokio::test]
 async fn creates_edits_views_and_undoes() {
-    let desk = Desk::new();
+    let desk = Desk::new().await;
     let created = edit(&desk, "create", "a/f", json!({"file_text": "one\ntwo"})).await;
     assert_eq!(created.fields["prev_exist"], false);
     let replaced =
@@ -41,7 +41,7 @@ async fn creates_edits_views_and_undoes() {
 
 #[tokio::test]
 async fn mistakes_are_explained_and_change_nothing() {
-    let desk = Desk::new();
+    let desk = Desk::new().await;
     desk.sh(r"printf 'aaa\nb\n' > f; printf 'a\xe9' > latin; printf 'a\0' > bin; mkfifo pipe")
         .await;
     desk.sh("head -c 11000000 /dev/zero > big").await;
@@ -69,7 +69,7 @@ async fn mistakes_are_explained_and_change_nothing() {
 
 #[tokio::test]
 async fn keeps_line_ends_and_later_changes() {
-    let desk = Desk::new();
+    let desk = Desk::new().await;
     desk.sh(r"printf 'a\r\nb\r\n' > f").await;
     let edited =
         edit(&desk, "str_replace", "f", json!({"old_str": "a\nb", "new_str": "c\nd"})).await;
@@ -80,22 +80,10 @@ async fn keeps_line_ends_and_later_changes() {
 
 #[tokio::test]
 async fn a_large_file_gives_a_small_observation() {
-    let desk = Desk::new();
+    let desk = Desk::new().await;
     desk.sh("seq 200000 > f").await;
     let text = edit(&desk, "view", "f", json!({})).await.text();
     assert!(text.len() == 16_000 && text.contains("<response clipped>"));
     let edited = edit(&desk, "str_replace", "f", json!({"old_str": "200000"})).await;
     assert!(!edited.is_error && serde_json::to_string(&edited).unwrap().len() < 1000);
-}
-
-#[tokio::test]
-async fn stays_in_the_sandbox() {
-    let desk = Desk::new();
-    desk.sh("ln -s ../secrets.json link").await;
-    let through_proc = format!("/proc/self/root{}/secrets.json", desk.home.display());
-    for name in ["../secrets.json", "link", &through_proc] {
-        fails(&desk, "view", name, json!({}), "Ask the owner.").await;
-        fails(&desk, "str_replace", name, json!({"old_str": "S"}), "Ask the owner.").await;
-        fails(&desk, "create", name, json!({"file_text": ""}), "Ask the owner.").await;
-    }
 }

@@ -7,13 +7,13 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::time::timeout;
 
-use crate::{Desk, PATIENCE};
+use super::desk::{Desk, PATIENCE};
 
 fn result(observation: &Observation) -> (String, i64) {
     (observation.text(), observation.fields["exit_code"].as_i64().unwrap())
 }
 
-fn note<'a>(observation: &'a Observation, name: &str) -> &'a str {
+pub fn note<'a>(observation: &'a Observation, name: &str) -> &'a str {
     observation.fields["metadata"][name].as_str().unwrap()
 }
 
@@ -45,7 +45,7 @@ async fn assert_all_holders_end(mut pipe: pipe::Receiver) {
 
 #[tokio::test]
 async fn keeps_its_state_and_reports_in_upstreams_shape() {
-    let desk = Desk::new();
+    let desk = Desk::new().await;
     assert_eq!(desk.sh("mkdir sub && cd sub && PET=cat; f() { echo $PET-$1; }").await, "");
     let observation = desk.run("f 42; (exit 3)").await;
     let folder = desk.path("sub");
@@ -59,7 +59,7 @@ async fn keeps_its_state_and_reports_in_upstreams_shape() {
 
 #[tokio::test]
 async fn takes_any_command_text() {
-    let desk = Desk::new();
+    let desk = Desk::new().await;
     let heredoc =
         "cat <<'END'\n\ttab ! $x \\n 'é🐾'\nEND\nfor n in 1 2; do\necho \"$n!\"\ndone # end";
     assert_eq!(desk.sh(heredoc).await, "\ttab ! $x \\n 'é🐾'\n1!\n2!\n");
@@ -75,13 +75,13 @@ async fn takes_any_command_text() {
 
 #[tokio::test]
 async fn survives_changes_to_the_shell() {
-    let desk = Desk::new();
+    let desk = Desk::new().await;
     desk.sh("KEPT=yes").await;
     for change in [
         "set -euo pipefail",
         "PS1=x PROMPT_COMMAND=(true)",
         "exec </dev/null",
-        "stty raw echo",
+        if desk.is_local() { "stty raw echo" } else { "set +m" },
         "IFS=0",
         "exec 3>&1 4>&-",
     ] {
@@ -93,7 +93,7 @@ async fn survives_changes_to_the_shell() {
 
 #[tokio::test]
 async fn a_new_shell_follows_one_that_ended() {
-    let desk = Desk::new();
+    let desk = Desk::new().await;
     desk.sh("mkdir sub; cd sub").await;
     for (ending, code) in
         [("exit 7", 7), ("set -e; false; echo no", 1), ("exec true", 0), ("kill -9 $$", 137)]
@@ -109,7 +109,7 @@ async fn a_new_shell_follows_one_that_ended() {
 
 #[tokio::test]
 async fn output_is_plain_and_clipped() {
-    let desk = Desk::new();
+    let desk = Desk::new().await;
     assert_eq!(
         desk.sh(r"printf '\e[31mred\e[0m\r\n1%%\r99%%\n\0\xff'").await,
         "red\n99%\n\u{fffd}"
@@ -124,7 +124,7 @@ async fn output_is_plain_and_clipped() {
 
 #[tokio::test]
 async fn output_without_end_comes_back() {
-    let desk = Desk::new();
+    let desk = Desk::new().await;
     assert_eq!(result(&desk.run("yes $(seq 500)").await).1, -1);
     assert_eq!(result(&press(&desk, "C-c").await).1, 130);
     assert_eq!(desk.sh("echo fine").await, "fine\n");
@@ -132,11 +132,12 @@ async fn output_without_end_comes_back() {
 
 #[tokio::test]
 async fn a_running_command_takes_input() {
-    let desk = Desk::new();
+    let desk = Desk::new().await;
     assert!(press(&desk, "hello").await.is_error);
-    start(&desk, "read -p 'Name? ' name; echo \"Hi $name\"", "Name? ").await;
+    let ask = if desk.is_local() { "read -p 'Name? '" } else { "printf 'Name? '; read" };
+    start(&desk, &format!("{ask} name; echo \"Hi $name\""), "Name? ").await;
     assert!(desk.run("echo too early").await.is_error);
-    assert!(press(&desk, &"x".repeat(5000)).await.is_error);
+    assert!(!desk.is_local() || press(&desk, &"x".repeat(5000)).await.is_error);
     assert_eq!(result(&press(&desk, "Ann\necho unread").await), ("Hi Ann\n".into(), 0));
 
     start(&desk, "echo go; while read x; do printf '%s> ' $x; done", "go").await;
@@ -153,7 +154,8 @@ async fn a_running_command_takes_input() {
 
 #[tokio::test]
 async fn silence_ends_the_wait_but_not_the_command() {
-    let desk = Desk::with(Timeouts { silence: Duration::from_millis(20), ..Timeouts::default() });
+    let desk =
+        Desk::with(Timeouts { silence: Duration::from_millis(20), ..Timeouts::default() }).await;
     assert_eq!(result(&desk.run("read x; echo got $x").await).1, -1);
     let answer = json!({"command": "it", "is_input": true, "timeout": 1e300});
     assert_eq!(result(&desk.call("terminal", answer).await), ("got it\n".into(), 0));
@@ -162,7 +164,7 @@ async fn silence_ends_the_wait_but_not_the_command() {
 
 #[tokio::test]
 async fn an_interrupt_stops_the_command_and_keeps_the_shell() {
-    let desk = Desk::new();
+    let desk = Desk::new().await;
     let mut pipe = held_pipe(&desk).await;
     desk.sh("KEPT=yes").await;
     for command in [
@@ -182,7 +184,7 @@ async fn an_interrupt_stops_the_command_and_keeps_the_shell() {
 
 #[tokio::test]
 async fn background_jobs_neither_hang_it_nor_block() {
-    let desk = Desk::new();
+    let desk = Desk::new().await;
     let mut pipe = held_pipe(&desk).await;
     desk.sh("mkfifo go; (read x < go; seq 200000; printf x >&7; sleep 600) &").await;
     tokio::fs::write(desk.path("go"), "\n").await.unwrap();
@@ -195,17 +197,18 @@ async fn background_jobs_neither_hang_it_nor_block() {
 
 #[tokio::test]
 async fn everything_ends_with_its_shell() {
-    let mut desk = Desk::new();
-    for ending in ["close", "reset", "exit", "policy"] {
+    let mut desk = Desk::new().await;
+    for ending in ["close", "reset", "exit"].into_iter().chain(desk.is_local().then_some("policy"))
+    {
         let pipe = held_pipe(&desk).await;
         desk.sh("OLD=1; sleep 600 & (nohup sleep 600 &); (setsid sleep 600 &); true").await;
         match ending {
-            "close" => desk.all.close("one"),
+            "close" => desk.close("one"),
             "reset" => drop(desk.call("terminal", json!({"command": "", "reset": true})).await),
             "exit" => drop(desk.run("exit").await),
             _ => {
                 desk.policy.network = true;
-                desk.workspace = desk.all.local("one", desk.policy.clone());
+                desk.open("one");
             }
         }
         assert_all_holders_end(pipe).await;
@@ -215,11 +218,12 @@ async fn everything_ends_with_its_shell() {
 
 #[tokio::test]
 async fn an_idle_shell_ends_but_not_while_a_command_runs() {
-    let desk = Desk::with(Timeouts { idle: Duration::from_millis(1), ..Timeouts::default() });
+    let desk = Desk::with(Timeouts { idle: Duration::from_millis(1), ..Timeouts::default() }).await;
     start(&desk, "mkfifo fifo; exec 7<>fifo; echo go; read x; echo $x", "go").await;
     let pipe = pipe::OpenOptions::new().open_receiver(desk.path("fifo")).unwrap();
     // Another conversation's shell ending shows that more than the idle time has passed.
-    let other = Desk::with(Timeouts { idle: Duration::from_millis(50), ..Timeouts::default() });
+    let other =
+        Desk::with(Timeouts { idle: Duration::from_millis(50), ..Timeouts::default() }).await;
     assert_all_holders_end(held_pipe(&other).await).await;
     assert_eq!(press(&desk, "alive").await.text(), "alive\n");
     assert_all_holders_end(pipe).await;
@@ -227,19 +231,11 @@ async fn an_idle_shell_ends_but_not_while_a_command_runs() {
 
 #[tokio::test]
 async fn secrets_are_exported_when_named_and_masked_before_clipping() {
-    let mut desk = Desk::new();
+    let mut desk = Desk::new().await;
     let value = format!("it's\n$(a) {}", "z".repeat(40));
     desk.secrets = [("TOKEN".to_owned(), value.clone())].into_iter().collect();
     assert_eq!(desk.sh("env | grep -c 'TOKE.=' || true").await, "0\n");
     assert_eq!(desk.sh("sh -c 'echo ${#TOKEN}'").await.trim(), value.len().to_string());
     let text = desk.sh("printf %14970s; echo \"$TOKEN\"; printf %30000s").await;
     assert!(text.contains("<secret-hidden>") && !text.contains("it's"));
-}
-
-#[tokio::test]
-async fn a_refusal_says_how_to_grant() {
-    let desk = Desk::new();
-    let observation = desk.run("cat ../secrets.json").await;
-    assert!(!observation.text().contains("SECRET") && !observation.text().contains("Ask"));
-    assert!(note(&observation, "suffix").ends_with("has no network. Ask the owner.]"));
 }
