@@ -38,7 +38,7 @@ pub(super) struct Bash {
 }
 
 enum Link {
-    Local(Pty),
+    Local(Box<Pty>),
     Remote(Relay),
 }
 
@@ -62,7 +62,7 @@ impl Bash {
     pub async fn start(place: &Place, folder: &str) -> Result<Self, Problem> {
         let (setup, link) = match place {
             Place::Local(policy) => {
-                (pty::SETUP.to_owned(), Link::Local(Pty::start(policy, folder).await?))
+                (pty::SETUP.to_owned(), Link::Local(Box::new(Pty::start(policy, folder).await?)))
             }
             Place::Remote(remote) => {
                 let relay = Relay::start(remote, folder).await?;

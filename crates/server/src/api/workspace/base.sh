@@ -11,7 +11,10 @@ head=$(commit HEAD) || exec git hash-object -t tree /dev/null
 if [ -z "$1" ]; then
   # With everything pushed, the branch as a whole is the change.
   if branch=$(git symbolic-ref --quiet --short HEAD) && pushed=$(commit "origin/$branch"); then
-    [ "$pushed" = "$head" ] && git diff --quiet HEAD -- || { echo "$pushed"; exit; }
+    if [ "$pushed" != "$head" ] || ! git diff --quiet HEAD --; then
+      echo "$pushed"
+      exit
+    fi
   fi
   if trunk=$(commit origin/HEAD); then
     git merge-base HEAD "$trunk" || echo "$trunk"
