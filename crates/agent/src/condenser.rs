@@ -178,7 +178,11 @@ async fn summarize(
                 return Err(Error::Unavailable("The model wrote an empty summary.".to_owned()));
             }
             Ok(response) => return Ok((response.id, response.message.text())),
-            Err(Error::ContextOverflow(_)) if preview > SHORTEST_PREVIEW => preview /= 2,
+            Err(Error::ContextOverflow(_) | Error::Rejected { .. })
+                if preview > SHORTEST_PREVIEW =>
+            {
+                preview /= 2
+            }
             Err(error) => return Err(error),
         }
     }

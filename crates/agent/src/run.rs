@@ -1,6 +1,6 @@
 //! The loop.
 
-use smolpaws_llm::{Error, Request};
+use smolpaws_llm::{Error, Material, Request};
 use smolpaws_protocol::{Event, Failure, Role, Source};
 
 use crate::condenser::Pressure;
@@ -24,6 +24,11 @@ const OVERFLOW_TRIES: u32 = 5;
 const CUT_OFF_TRIES: u32 = 2;
 const CUT_OFF: &str = "Your reply was cut off, so none of it was kept or run. Try again with less \
     at once: fewer calls, and long content in several parts.";
+/// How many parts of the history one message may cost when a content filter refuses it.
+const FILTER_TRIES: u32 = 2;
+const FILTERED: &str = "Your provider's content filter refused this conversation, so its newest \
+    part was taken out: a message, or calls of yours that did run, with their results. Do not \
+    fetch or do that again. Tell the user that something was refused and left out.";
 
 impl Agent {
     /// Runs until every message is answered. Dropping the future interrupts the run; answer the
@@ -39,7 +44,7 @@ impl Agent {
 
     async fn take_steps(&self, conversation: &dyn Conversation) -> Result<Stop, Failure> {
         let (mut steps, mut overflows, mut seen) = (0, 0, View::default());
-        let mut cut_offs = 0;
+        let (mut cut_offs, mut filtered) = (0, 0);
         loop {
             self.make_open_calls(conversation).await;
 
@@ -52,7 +57,7 @@ impl Agent {
             }
             // Each new message brings a fresh allowance.
             if view.has_news_since(&std::mem::replace(&mut seen, view.clone())) {
-                steps = 0;
+                (steps, filtered) = (0, 0);
             }
             if steps >= self.max_steps {
                 return Err(Failure::step_limit(self.max_steps));
@@ -82,10 +87,13 @@ impl Agent {
                     overflows += 1;
                 }
                 Err(Error::Rejected { what, message })
-                    if let Some(marker) = view.leave_out(what) =>
+                    if (what != Material::Text || filtered < FILTER_TRIES)
+                        && let Some(marker) = view.leave_out(what) =>
                 {
                     tracing::warn!("Going on without what was refused. {message}");
-                    conversation.append(vec![marker]);
+                    let note = (what == Material::Text).then(|| nudge(FILTERED));
+                    filtered += u32::from(note.is_some());
+                    conversation.append([marker].into_iter().chain(note).collect());
                 }
                 Err(Error::CutOff(_)) if cut_offs < CUT_OFF_TRIES => {
                     cut_offs += 1;

@@ -36,7 +36,7 @@ impl Model for Failover {
         };
         let attempt = Request { once: true, on_delta: Some(&listener), ..request };
 
-        let mut last_resort = &self.first;
+        let (mut last_resort, mut misfit) = (&self.first, None);
         for (place, link) in std::iter::once(&self.first).chain(&self.fallbacks).enumerate() {
             let (name, model) = link;
             if self.outages.is_resting(name) {
@@ -47,14 +47,19 @@ impl Model for Failover {
                 Err(error) => error,
             };
             match error {
-                Error::Unavailable(_) | Error::RateLimited { .. } | Error::Timeout(_) => {
+                _ if is_outage(&error) => {
                     self.outages.note(name, &error);
                     if self.outages.is_resting(&last_resort.0) && !self.outages.is_resting(name) {
                         last_resort = link;
                     }
                 }
+                _ if place == 0 => return Err(error),
                 // A fallback that is set up wrongly must not hide those after it.
-                Error::NoModel(_) | Error::Setup(_) | Error::Auth(_) if place > 0 => {}
+                Error::NoModel(_) | Error::Setup(_) | Error::Auth(_) | Error::BadRequest(_) => {}
+                // These cost the history something for good, which a brief outage is not worth.
+                Error::Rejected { .. } | Error::ContextOverflow(_) => {
+                    misfit.get_or_insert_with(|| error.clone());
+                }
                 _ => return Err(error),
             }
             tracing::warn!("The profile `{name}` failed, so the next is tried. {error}");
@@ -62,12 +67,23 @@ impl Model for Failover {
                 tell(StreamingDelta::new_paragraph());
             }
         }
-        last_resort.1.complete(request).await
+        match misfit {
+            None => last_resort.1.complete(request).await,
+            Some(misfit) if self.outages.is_resting(&last_resort.0) => Err(misfit),
+            Some(misfit) => {
+                let outcome = last_resort.1.complete(request).await;
+                outcome.map_err(|error| if is_outage(&error) { misfit } else { error })
+            }
+        }
     }
 
     fn max_input_tokens(&self) -> Option<u64> {
         self.first.1.max_input_tokens()
     }
+}
+
+fn is_outage(error: &Error) -> bool {
+    matches!(error, Error::Unavailable(_) | Error::RateLimited { .. } | Error::Timeout(_))
 }
 
 /// The models that are not worth asking for now: they fell silent, or asked for a wait.

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
-use smolpaws_protocol::Message;
+use smolpaws_protocol::{Message, Role};
 use url::{Position, Url};
 
 use crate::wire::Cut;
@@ -30,6 +30,7 @@ const OVERFLOW: &[&str] = &[
     "longer than the model's context length",
     "exceed context limit",
     "reduce the length of the messages",
+    "string_above_max_length",
 ];
 
 /// Codes and phrases for an account that is out of credit, which waiting does not mend.
@@ -42,6 +43,21 @@ const QUOTA: &[&str] = &[
     "usage_limit_reached",
     "usage_not_included",
 ];
+
+/// Codes and phrases for a request that a content filter turned away.
+const FLAGGED: &[&str] = &[
+    "content_policy_violation",
+    "violating our usage policy",
+    "content management policy",
+    "content exists risk",
+    "considered high risk",
+    "data_inspection_failed",
+    "input was flagged",
+    "content was flagged",
+];
+
+/// Groq's codes for a call that its model wrote wrongly. The next try may well be right.
+const FUMBLED: &[&str] = &["tool_use_failed", "output_parse_failed"];
 
 /// Phrases for a wrong key from providers that answer it with a 400.
 const WRONG_KEY: &[&str] = &["api_key_invalid", "incorrect api key"];
@@ -146,14 +162,15 @@ impl Failed {
         Self::new(classify(status, &error.to_string()), "reported an error", words_of(error))
     }
 
-    /// Names what in `messages` was refused, if the server's words point at something there.
+    /// Names what in `messages` was refused, if anything points at something there.
     pub fn blame(mut self, messages: &[Message]) -> Self {
         let words = self.detail.to_lowercase();
         let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
         let is_blamed = |what: &Material| match (self.kind, what) {
             _ if mentions(TOOLS) => false,
             (Kind::BadRequest, Material::Reasoning) => mentions(REASONING),
-            (Kind::BadRequest, Material::Images) => mentions(IMAGES),
+            (Kind::BadRequest, Material::Images) => mentions(IMAGES) || has_new_image(messages),
+            (Kind::Rejected(Material::Text), Material::Images) => has_new_image(messages),
             (Kind::TooLarge, Material::Images) => true,
             (Kind::Unavailable | Kind::WrongAddress, Material::Images) => mentions(SURELY_IMAGES),
             _ => false,
@@ -200,11 +217,20 @@ impl Failed {
     }
 }
 
+/// Whether an image came after the model last spoke. Many refusals of one do not name it.
+fn has_new_image(messages: &[Message]) -> bool {
+    let mut new = messages.iter().rev().take_while(|it| it.role != Role::Assistant);
+    new.any(|it| Material::Images.is_in(it))
+}
+
 fn classify(status: u16, body: &str) -> Kind {
     let body = body.to_lowercase();
     let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));
     match status {
         402 => Kind::Quota,
+        // These two quote the conversation, which may hold any of the other phrases.
+        _ if mentions(FUMBLED) => Kind::Unavailable,
+        _ if mentions(FLAGGED) => Kind::Rejected(Material::Text),
         _ if mentions(QUOTA) => Kind::Quota,
         401 | 403 => Kind::Auth,
         400 if mentions(WRONG_KEY) => Kind::Auth,

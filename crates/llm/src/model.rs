@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smolpaws_protocol::{Failure, Message, Reasoning, StreamingDelta};
+use uuid::Uuid;
 
 /// Anything that can continue a transcript.
 #[async_trait]
@@ -29,6 +30,8 @@ pub struct Request<'a> {
     pub messages: &'a [Message],
     /// The tools on offer.
     pub tools: &'a [Arc<ToolSchema>],
+    /// The conversation that it belongs to, for providers that cache by it.
+    pub conversation: Option<Uuid>,
     /// Hears the reply as it is written.
     pub on_delta: Option<&'a (dyn Fn(StreamingDelta) + Sync)>,
     /// Hears of each attempt.
@@ -155,6 +158,8 @@ pub enum Material {
     Images,
     /// What the model thought, with its signatures.
     Reasoning,
+    /// Words that a content filter minds. It does not say which.
+    Text,
 }
 
 impl Material {
@@ -163,6 +168,7 @@ impl Material {
         match self {
             Self::Images => message.content.iter().any(|part| part.as_text().is_none()),
             Self::Reasoning => message.reasoning != Reasoning::default(),
+            Self::Text => message.content.iter().any(|part| part.as_text().is_some()),
         }
     }
 }

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::failure::{Failed, Kind};
 use crate::history::{CallIds, Turn};
-use crate::{Profile, Request, Response};
+use crate::{Material, Profile, Request, Response};
 
 /// One API's way of writing requests and replies. It does no I/O.
 pub(crate) trait Wire: Send + Sync + 'static {
@@ -83,6 +83,10 @@ impl Cut {
                 let note = format!("\n\n[Cut off by {cause}.]");
                 text.push_str(&note);
                 Ok(said(note))
+            }
+            // It is the request that the filter minds, so asking for less would not help.
+            None if self == Self::Filter && reply.tool_calls.is_empty() => {
+                Err(Failed::new(Kind::Rejected(Material::Text), "withheld its reply", cause))
             }
             _ => Err(Failed::new(Kind::CutOff(self), format!("cut off the reply at {cause}"), "")),
         }

@@ -139,6 +139,7 @@ fn mishap(view: &View, rng: &mut Rng) -> Vec<Event> {
         5 => view.reject_calls("No."),
         6 => view.leave_out(Material::Images).into_iter().collect(),
         7 => view.leave_out(Material::Reasoning).into_iter().collect(),
+        10 => view.leave_out(Material::Text).into_iter().collect(),
         8 => vec![Event::state_update(StateUpdate::OVERTAKEN, some)],
         9 => {
             let condensation = Condensation {
@@ -176,4 +177,21 @@ async fn a_refusal_that_leaving_out_does_not_mend_ends_the_run() {
     model.answer_with(|_| Reply::error(400, "Invalid signature"));
     let failure = LocalConversation::new(agent).ask("Go.").await.unwrap_err();
     assert_eq!((failure.code.as_str(), model.requests().len()), ("LLMBadRequestError", 3));
+}
+
+#[tokio::test]
+async fn a_filter_that_refuses_everything_costs_a_message_and_one_exchange() {
+    let (agent, model, _) = agent().await;
+    let conversation = LocalConversation::new(agent);
+    for (question, reply) in [("One.", "First."), ("Two.", "Second.")] {
+        model.plan([Reply::text(reply)]);
+        conversation.ask(question).await.unwrap();
+    }
+    model.answer_with(|_| Reply::error(400, "Content Exists Risk"));
+    assert_eq!(conversation.ask("Three.").await.unwrap_err().code, "LLMBadRequestError");
+    let last = model.requests().pop().unwrap();
+    assert_eq!((model.requests().len(), last.texts("assistant")), (5, vec!["First.".to_owned()]));
+    assert!(
+        matches!(&last.texts("user")[..], [one, note] if one == "One." && note.contains("filter"))
+    );
 }

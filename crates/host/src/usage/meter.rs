@@ -45,7 +45,8 @@ struct Metered {
 impl Model for Metered {
     async fn complete(&self, request: Request<'_>) -> Result<Response, Error> {
         let call = Call { of: self, guess: guess_input(&request), attempt: Mutex::default() };
-        self.model.complete(Request { meter: Some(&call), ..request }).await
+        let conversation = self.parties.account.conversation;
+        self.model.complete(Request { meter: Some(&call), conversation, ..request }).await
     }
 
     fn max_input_tokens(&self) -> Option<u64> {
@@ -108,7 +109,7 @@ impl Call<'_> {
             billed: Some(Response { id, model, usage, cost: amount, ..Response::default() }),
             cost_unit: cost.map(|(_, unit, _)| unit),
             cost_source: cost.map(|(.., source)| source),
-            charge: self.charge(usage, guess_tokens(&response.message), amount, tariff),
+            charge: self.charge(usage, guess_output(&response.message), amount, tariff),
             ..unbilled
         }
     }
@@ -143,6 +144,11 @@ fn guess_input(request: &Request<'_>) -> u64 {
     let tools = request.tools.iter().map(|tool| tool.description.len());
     let instructions = request.system.len() + tools.sum::<usize>();
     instructions as u64 / 4 + request.messages.iter().map(guess_tokens).sum::<u64>()
+}
+
+fn guess_output(reply: &Message) -> u64 {
+    let thoughts = reply.reasoning.reasoning_content.as_deref().unwrap_or_default();
+    guess_tokens(reply) + thoughts.len() as u64 / 4
 }
 
 fn guess_tokens(message: &Message) -> u64 {

@@ -101,9 +101,18 @@ impl Assemble for Reply {
         if both.is_some() && both == output {
             usage.completion_tokens = both;
         }
-        let ticks = self.usage["cost_in_usd_ticks"].as_f64();
-        let cost = self.usage["cost"].as_f64().or(ticks.map(|ticks| ticks / 1e10));
-        Response { id: self.id, model: String::new(), message, usage, cost }
+        Response { id: self.id, model: String::new(), message, usage, cost: cost(&self.usage) }
+    }
+}
+
+/// What the provider says that the call cost.
+fn cost(usage: &Value) -> Option<f64> {
+    let charged =
+        usage["cost"].as_f64().or_else(|| Some(usage["cost_in_usd_ticks"].as_f64()? / 1e10));
+    // With the owner's own key behind it, OpenRouter charges only its fee, which may be zero.
+    match usage["is_byok"] == true {
+        true => Some(charged? + usage["cost_details"]["upstream_inference_cost"].as_f64()?),
+        false => charged,
     }
 }
 

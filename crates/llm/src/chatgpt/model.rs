@@ -50,6 +50,11 @@ impl Subscribed {
         let fixed = [("originator", "codex_cli_rs"), ("openai-beta", "responses=experimental")];
         profile.headers.extend(fixed.map(|(name, value)| (name.to_owned(), value.to_owned())));
         profile.headers.extend(tokens.account_id().map(|id| ("chatgpt-account-id".into(), id)));
+        // ChatGPT finds a conversation's cache by these.
+        if let Some(id) = request.conversation.map(String::from) {
+            profile.headers.extend(["session-id", "thread-id"].map(|it| (it.into(), id.clone())));
+            profile.extra_body.entry("prompt_cache_key").or_insert(id.into());
+        }
         let client = Client::new(Responses::new(&profile), &profile, Some(tokens.access.clone()))?;
         client.complete(request).await.map_err(|error| match error {
             Error::Auth(told) => Error::Auth(told.replace(CHECK_THE_KEY, HOW_TO_LOG_IN)),

@@ -11,11 +11,21 @@ const OVER_200K: Terms = Long { over: 200_000, input: 2.0, output: 1.5 };
 const DOUBLE_OVER_200K: Terms = Long { over: 200_000, input: 2.0, output: 2.0 };
 const FIVEFOLD_OVER_100K: Terms = Long { over: 100_000, input: 5.0, output: 5.0 };
 
-/// Names match exactly: a model with a similar name may cost ten times as much.
+/// Names match exactly, but for a snapshot's date: a model with a similar name may cost ten times
+/// as much.
 pub fn find(provider: &str, model: &str) -> Option<(Price, Terms)> {
-    let (_, prices, terms) = models_of(provider).iter().find(|(name, ..)| *name == model)?;
+    let model = model.trim_start_matches("models/");
+    let named = |model: &str| models_of(provider).iter().find(|(name, ..)| *name == model);
+    let (_, prices, terms) = named(model).or_else(|| named(without_date(model)?))?;
     let [input, read, write, output] = prices.map(Dollars);
     Some((Price { input, output, cache_read: Some(read), cache_write: Some(write) }, *terms))
+}
+
+/// `model` without the `-20251001` or `-2025-10-01` at its end.
+fn without_date(model: &str) -> Option<&str> {
+    let (name, date) = model.split_once("-20")?;
+    let shape = date.replace(|it: char| it.is_ascii_digit(), "0");
+    matches!(shape.as_str(), "000000" | "00-00-00").then_some(name)
 }
 
 /// US dollars for a million tokens of input, cache reads, cache writes and output.
@@ -46,6 +56,7 @@ fn models_of(provider: &str) -> &'static [(&'static str, [f64; 4], Terms)] {
             ("gpt-4.1", [2.0, 0.5, 2.0, 8.0], Flat),
             ("gpt-4.1-mini", [0.4, 0.1, 0.4, 1.6], Flat),
             ("gpt-4o", [2.5, 1.25, 2.5, 10.0], Flat),
+            ("gpt-4o-2024-05-13", [5.0, 5.0, 5.0, 15.0], Flat),
             ("gpt-4o-mini", [0.15, 0.075, 0.15, 0.6], Flat),
             ("o3", [2.0, 0.5, 2.0, 8.0], Flat),
         ],

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use serde_json::json;
-use smolpaws_llm::{Error, Profile};
-use smolpaws_protocol::Failure;
+use smolpaws_llm::{Error, Material, Profile};
+use smolpaws_protocol::{Content, Failure, Message, Role};
 
 use crate::support::*;
 
@@ -128,4 +128,39 @@ async fn error_text_is_one_short_line_without_the_key() {
         assert!(text.contains("***") && !text.contains("sk-"), "{text}");
         assert!(text.chars().count() < 700 && !text.contains(char::is_control), "{text}");
     }
+}
+
+#[tokio::test]
+async fn a_call_that_groq_finds_fault_with_is_tried_again() {
+    let error = json!({ "type": "invalid_request_error", "code": "tool_use_failed" });
+    let fumbled = Answer::stream(&event(json!({ "error": error })));
+    let server = Server::start([fumbled, Answer::text("Hello")]).await;
+    assert_eq!(ask(&server.retrying(1)).await.unwrap().message.text(), "Hello");
+}
+
+#[tokio::test]
+async fn a_filter_blames_the_text_and_a_vague_refusal_a_new_image() {
+    let blamed = async |answer, messages: &[Message]| match listen(
+        &Server::start([answer]).await.profile,
+        messages,
+    )
+    .await
+    .0
+    {
+        Err(Error::Rejected { what, .. }) => Some(what),
+        _ => None,
+    };
+    let refusal = |status, words| Answer::json(status, json!({ "error": { "message": words } }));
+    for filtered in [
+        refusal(400, "Content Exists Risk"),
+        refusal(403, "Your input was flagged for harassment"),
+        Answer::stream(&(stop("content_filter") + DONE)),
+    ] {
+        assert_eq!(blamed(filtered, &hello()).await, Some(Material::Text));
+    }
+    let mut history = [Role::User, Role::Assistant, Role::User].map(|it| Message::new(it, "Hi."));
+    history[0].content.push(Content::image("data:image/png;base64,cGF3"));
+    let vague = || refusal(400, "Request contains an invalid argument.");
+    assert_eq!(blamed(vague(), &history[..1]).await, Some(Material::Images));
+    assert_eq!(blamed(vague(), &history).await, None);
 }

@@ -104,11 +104,11 @@ async fn a_stream_that_fails_or_stops_short_is_an_error() {
         (
             messages,
             json!({ "type": "message_delta", "delta": { "stop_reason": "refusal" } }),
-            "LLMNoResponseError",
+            "LLMBadRequestError",
         ),
         (gemini, json!({ "candidates": [{ "content": { "parts": [{ "text": "Hal" }] } }] }), down),
         (gemini, json!({ "candidates": [{ "finishReason": "MALFORMED_FUNCTION_CALL" }] }), down),
-        (gemini, json!({ "promptFeedback": { "blockReason": "OTHER" } }), "LLMNoResponseError"),
+        (gemini, json!({ "promptFeedback": { "blockReason": "OTHER" } }), "LLMBadRequestError"),
         (
             gemini,
             json!({ "error": { "code": 400, "details": [{ "reason": "API_KEY_INVALID" }] } }),

@@ -71,3 +71,15 @@ fn each_paid_providers_default_model_has_a_price() {
         assert!(Tariff::of(&profile, None, monday(0)).is_some(), "{profile:?}");
     }
 }
+
+#[test]
+fn a_snapshot_costs_what_its_model_does() {
+    let cost = |provider, model| {
+        microdollars(&Profile::new(provider, model), usage(1000, 0, 0, 0), monday(0))
+    };
+    assert_eq!(cost("anthropic", "claude-opus-4-5-20251101"), Some(5000.0));
+    assert_eq!(cost("openai", "gpt-5-mini-2025-08-07"), Some(250.0));
+    assert_eq!(cost("gemini", "models/gemini-2.5-flash"), Some(300.0));
+    assert_eq!(cost("openai", "gpt-4o-2024-05-13"), Some(5000.0));
+    assert_eq!(cost("openai", "gpt-5-2025-08-07-pro"), None);
+}

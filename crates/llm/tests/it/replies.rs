@@ -160,3 +160,15 @@ async fn a_whole_reply_is_kept_however_its_connection_ends() {
         assert_eq!(outcome(answer).await.unwrap().message.text(), "Hi");
     }
 }
+
+#[tokio::test]
+async fn a_call_on_the_owners_own_key_behind_openrouter_is_not_free() {
+    for (is_byok, upstream, expected) in
+        [(true, Some(2.0), Some(2.25)), (false, Some(2.0), Some(0.25)), (true, None, None)]
+    {
+        let details = json!({ "upstream_inference_cost": upstream });
+        let usage = json!({ "cost": 0.25, "is_byok": is_byok, "cost_details": details });
+        let events = stop("stop") + &event(json!({ "usage": usage })) + DONE;
+        assert_eq!(outcome(Answer::stream(&events)).await.unwrap().cost, expected);
+    }
+}

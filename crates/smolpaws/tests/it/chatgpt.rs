@@ -58,6 +58,10 @@ async fn a_login_is_all_that_a_chat_needs() {
         "the instructions lead the first message"
     );
     assert_eq!(request.headers["chatgpt-account-id"], "account-1");
+    let id = world.get("/api/conversations/search").await["items"][0]["id"].clone();
+    let header = |name: &str| json!(request.headers[name].to_str().unwrap());
+    let keys = [&header("session-id"), &header("thread-id"), &request.body["prompt_cache_key"]];
+    assert_eq!(keys, [&id; 3]);
     assert_eq!(chatgpt.refreshes(), 0);
 
     // A token that is refused before its time is renewed.

@@ -105,3 +105,21 @@ async fn a_profiles_test_makes_a_round_trip_and_explains_each_failure() {
     }
     assert_eq!(world.model.refusals(), Vec::<String>::new());
 }
+
+#[tokio::test]
+async fn a_fallback_that_cannot_take_the_request_costs_nothing_while_the_first_recovers() {
+    let (world, spare) = with_spare(json!({"fallbacks": ["spare"], "retries": 0})).await;
+    let down = || Reply::error(503, "Down.");
+    let overflow = || Reply::error(400, "prompt is too long");
+    for misfit in [Reply::error(404, "The model was retired."), overflow()] {
+        world.model.plan([down()]);
+        spare.plan([misfit]);
+        assert_eq!(world.ask(OWNER, "Hello.").await, "First.");
+    }
+    assert!(world.model.side_requests().is_empty(), "nothing was condensed");
+
+    world.model.answer_with(move |_| down());
+    spare.plan([overflow()]);
+    assert_eq!(world.ask(OWNER, "Hello.").await, "Spare.");
+    assert_eq!(world.model.side_requests().len(), 1);
+}

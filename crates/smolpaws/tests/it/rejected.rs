@@ -6,7 +6,7 @@ use smolpaws_client::Resend;
 use smolpaws_protocol::{StateUpdate, Status};
 use smolpaws_testkit::Reply;
 
-use crate::world::{World, shell, until_status};
+use crate::world::{OWNER, World, shell, until_status};
 
 #[tokio::test]
 async fn a_refused_image_stays_out_through_a_condensation_and_a_restart() {
@@ -77,4 +77,28 @@ async fn a_refused_signature_is_left_out_in_every_format() {
         assert_eq!(log.matches(StateUpdate::LEFT_OUT).count(), 1, "{format}");
         assert!(log.matches("sig-").count() >= 3, "the log keeps them all");
     }
+}
+
+#[tokio::test]
+async fn a_message_or_a_result_that_a_filter_refuses_does_not_end_the_chat() {
+    let mut world = World::start().await;
+    world.model.answer_with(|asked| {
+        let newest = asked.messages().last().unwrap().to_string();
+        match () {
+            () if asked.body.to_string().contains("catnip") => {
+                Reply::error(400, "Content Exists Risk")
+            }
+            () if newest.contains("Fetch.") => shell("printf %s cat nip"),
+            () if newest.contains("content filter") => Reply::text("That was refused."),
+            () => Reply::text("Yes."),
+        }
+    });
+    assert_eq!(world.ask(OWNER, "Hello.").await, "Yes.");
+    assert_eq!(world.ask(OWNER, "Some catnip?").await, "That was refused.");
+    assert_eq!(world.ask(OWNER, "Fetch.").await, "That was refused.");
+    world.stop_and_start().await;
+    assert_eq!(world.ask(OWNER, "Still there?").await, "Yes.");
+    let said = world.model.requests().pop().unwrap().texts("user").concat();
+    assert!(said.contains("Hello.") && said.contains("Fetch."), "{said}");
+    assert_eq!(world.model.requests().len(), 7);
 }

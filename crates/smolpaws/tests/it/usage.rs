@@ -171,7 +171,9 @@ async fn each_billed_failure_has_a_record_and_a_reported_cost_keeps_its_unit() {
 
 #[tokio::test]
 async fn a_server_that_reports_no_usage_still_meets_the_cap() {
-    let choice = json!({"delta": {"content": "word ".repeat(8000)}, "finish_reason": "stop"});
+    let half = "word ".repeat(4000);
+    let delta = json!({"reasoning_content": half, "content": half});
+    let choice = json!({"delta": delta, "finish_reason": "stop"});
     let url = always_streaming(&json!({"choices": [choice]})).await;
     let world = World::start_with("[budget]\nmonthly_tokens = 10000").await;
     let conversation = world.create(json!({"agent": {"llm": {"base_url": url}}})).await;
