@@ -69,6 +69,11 @@ impl Api {
         Ok(Self { base: base.clone(), token: token.into() })
     }
 
+    /// The public part of the token.
+    pub(crate) fn bot_id(&self) -> &str {
+        self.token.expose_secret().split(':').next().unwrap_or_default()
+    }
+
     /// Makes one request, which may take `patience` in all.
     pub(crate) async fn call<T: DeserializeOwned>(
         &self,

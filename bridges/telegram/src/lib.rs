@@ -38,6 +38,14 @@ impl Bridge for Telegram {
         "telegram"
     }
 
+    fn account(&self) -> String {
+        self.api.bot_id().to_owned()
+    }
+
+    fn private_chat(&self, user: &str) -> String {
+        user.to_owned()
+    }
+
     async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, Disconnect> {
         listen::listen(&self.api, inbox).await
     }

@@ -8,7 +8,7 @@ use smolpaws_protocol::{
     SystemPromptEvent,
 };
 
-use crate::{Condenser, Conversation, DynTool, ToolSource, View, skills};
+use crate::{Condenser, Conversation, DynTool, Gate, ToolSource, View, skills};
 
 /// The instructions that an agent has unless it is given others.
 pub const INSTRUCTIONS: &str = "\
@@ -44,6 +44,10 @@ pub struct Agent {
     pub stuck: Option<StuckThresholds>,
     /// Whether the conversation hears replies as they are written.
     pub stream: bool,
+    /// Holds calls for someone's word.
+    pub gate: Option<Arc<dyn Gate>>,
+    /// Whether the log's system prompt event shows the skills and the context. A fork copies it.
+    pub logs_context: bool,
     skills: Arc<[Skill]>,
 }
 
@@ -82,6 +86,8 @@ impl Agent {
             max_steps: DEFAULT_STEPS,
             stuck: Some(StuckThresholds::default()),
             stream: true,
+            gate: None,
+            logs_context: true,
             skills: Arc::default(),
         }
     }
@@ -128,7 +134,7 @@ impl Agent {
     }
 
     fn system_prompt_event(&self) -> Event {
-        let context = self.dynamic_context();
+        let context = if self.logs_context { self.dynamic_context() } else { String::new() };
         let prompt = SystemPromptEvent {
             system_prompt: Content::text(&self.instructions),
             tools: self.tools.iter().map(|tool| tool.spec().definition.clone()).collect(),

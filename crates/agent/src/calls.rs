@@ -11,8 +11,8 @@ use smolpaws_protocol::{
 
 use crate::run::{Next, nudge};
 use crate::tool::{RISK, SUMMARY};
-use crate::view::failed;
-use crate::{Agent, Call, Conversation, DynTool, Effect, Steering};
+use crate::view::{failed, rejected};
+use crate::{Agent, Call, Conversation, DynTool, Effect, Gate, Steering};
 
 const EMPTY_REPLY: &str =
     "Your reply had neither text nor a tool call. Go on with the work, or answer.";
@@ -41,7 +41,9 @@ impl Agent {
 
         reply.content.retain(|part| part.as_text().is_some_and(|text| !text.trim().is_empty()));
         let (mut events, mut next) = (Vec::new(), Next::Go);
-        for tool_call in take(&mut reply.tool_calls) {
+        let words = reply.text();
+        for mut tool_call in take(&mut reply.tool_calls) {
+            keep_answer(&mut tool_call, &words);
             let checked = self.check(&tool_call).ok();
             let ends_the_run = checked.is_some() && tool_call.name == FINISH;
             let mut call = ActionEvent {
@@ -80,7 +82,9 @@ impl Agent {
         let view = conversation.view();
         for (action_id, call) in view.open_calls() {
             let result = match self.check(&call.tool_call) {
-                Ok(checked) => make(checked, action_id, call, conversation).await,
+                Ok(checked) => {
+                    make(checked, action_id, call, self.gate.as_deref(), conversation).await
+                }
                 Err(problem) => failed(call, &problem),
             };
             conversation.append(vec![result]);
@@ -92,9 +96,12 @@ impl Agent {
     /// cut off. If it cannot safely be made again, the open calls are answered and the run must park.
     pub fn recover(&self, conversation: &dyn Conversation) -> Result<(), Failure> {
         let view = conversation.view();
-        let Some((_, cut_off)) = view.open_calls().into_iter().next() else { return Ok(()) };
+        let Some((action_id, cut_off)) = view.open_calls().into_iter().next() else {
+            return Ok(());
+        };
         let repeatable = self.check(&cut_off.tool_call).is_ok_and(|it| it.effect != Effect::Acts);
-        if repeatable || cut_off.action.is_none() {
+        let is_held = self.gate.as_ref().is_some_and(|gate| gate.is_holding(action_id));
+        if repeatable || is_held || cut_off.action.is_none() {
             return Ok(());
         }
         conversation.append(view.abandon_calls("The process stopped"));
@@ -126,15 +133,33 @@ impl Agent {
     }
 }
 
+/// Some models write their answer beside an empty `finish`. It must not pass for a mere thought.
+fn keep_answer(call: &mut ToolCall, words: &str) {
+    if call.name == FINISH
+        && !words.is_empty()
+        && let Ok(mut arguments) = call.parsed_arguments()
+        && arguments.get("message").and_then(Value::as_str).is_none_or(|it| it.trim().is_empty())
+    {
+        arguments.insert("message".to_owned(), words.into());
+        call.arguments = Value::Object(arguments).to_string();
+    }
+}
+
 async fn make(
     checked: Checked<'_>,
     action_id: &str,
     call: &ActionEvent,
+    gate: Option<&dyn Gate>,
     conversation: &dyn Conversation,
 ) -> Event {
     let secrets = conversation.secrets().await;
     if checked.effect != Effect::Reads {
         conversation.sync().await;
+        if let Some(gate) = gate
+            && let Err(reason) = gate.pass(action_id, call).await
+        {
+            return rejected(action_id, call, &reason);
+        }
     }
     let mut observation =
         checked.tool.call(checked.arguments, Call { action_id, secrets: &secrets }).await;

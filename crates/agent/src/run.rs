@@ -48,7 +48,7 @@ impl Agent {
         loop {
             self.make_open_calls(conversation).await;
 
-            let (mut view, steering) = (conversation.view(), conversation.steering());
+            let (mut view, steering) = (conversation.view(), self.steering(conversation));
             if !view.awaits_reply() {
                 return Ok(Stop::Finished);
             }
@@ -104,6 +104,12 @@ impl Agent {
         }
     }
 
+    fn steering(&self, conversation: &dyn Conversation) -> Steering {
+        let mut steering = conversation.steering();
+        steering.rate_risk |= self.gate.as_ref().is_some_and(|gate| gate.wants_risk());
+        steering
+    }
+
     /// One model call, and its response in the log.
     async fn step(
         &self,
@@ -123,7 +129,7 @@ impl Agent {
         };
         let response = self.model.complete(request, conversation).await?;
 
-        let (mut events, next) = self.events_of(response, conversation.steering());
+        let (mut events, next) = self.events_of(response, self.steering(conversation));
         conversation.append_with(Box::new(|now| {
             events.extend(now.overtaken_since(view));
             events

@@ -114,14 +114,7 @@ impl View {
 
     /// Results for open calls that the user would not confirm.
     pub fn reject_calls(&self, reason: &str) -> Vec<Event> {
-        let reject = |(action_id, call): (&str, &ActionEvent)| UserRejectObservation {
-            tool_name: call.tool_name.clone(),
-            tool_call_id: call.tool_call_id.clone(),
-            action_id: action_id.to_owned(),
-            rejection_reason: reason.to_owned(),
-        };
-        let rejections = self.open_calls().into_iter().map(reject);
-        rejections.map(|it| Event::new(Source::Environment, Body::UserReject(it))).collect()
+        self.open_calls().into_iter().map(|(id, call)| rejected(id, call, reason)).collect()
     }
 
     /// Whether the model has yet to have the last word.
@@ -181,4 +174,15 @@ pub(crate) fn failed(call: &ActionEvent, error: &str) -> Event {
         error: error.to_owned(),
     };
     Event::new(Source::Agent, Body::AgentError(error))
+}
+
+/// The result of a call that someone would not allow.
+pub(crate) fn rejected(action_id: &str, call: &ActionEvent, reason: &str) -> Event {
+    let rejection = UserRejectObservation {
+        tool_name: call.tool_name.clone(),
+        tool_call_id: call.tool_call_id.clone(),
+        action_id: action_id.to_owned(),
+        rejection_reason: reason.to_owned(),
+    };
+    Event::new(Source::Environment, Body::UserReject(rejection))
 }

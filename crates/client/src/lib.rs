@@ -20,8 +20,8 @@ use reqwest::{Method, RequestBuilder, Response};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use smolpaws_protocol::{
-    ConversationInfo, Failure, Feed, FeedQuery, KEY_HEADER, LaneRegistration,
-    StartConversationRequest,
+    CommandRequest, ConversationInfo, Errand, ErrandPoll, Failure, Feed, FeedQuery, KEY_HEADER,
+    LaneRegistration, StartConversationRequest,
 };
 use url::Url;
 use uuid::Uuid;
@@ -113,7 +113,7 @@ impl Client {
 
     /// Events of all conversations, waiting for them if there are none yet. smolpaws only.
     pub async fn changes(&self, query: &FeedQuery) -> Result<Feed> {
-        let patience = Duration::from_secs(u64::from(query.wait.unwrap_or(0)) + 30);
+        let patience = patience_for(query.wait.unwrap_or(0));
         read(self.request(Method::GET, "/api/changes").query(query).timeout(patience)).await
     }
 
@@ -122,11 +122,30 @@ impl Client {
         read::<Value>(self.request(Method::POST, "/api/host/lanes").json(lane)).await.map(drop)
     }
 
+    /// Settles errands, and waits for more. smolpaws only.
+    pub async fn errands(&self, poll: &ErrandPoll) -> Result<Vec<Errand>> {
+        read(
+            self.request(Method::POST, "/api/host/errands")
+                .json(poll)
+                .timeout(patience_for(poll.wait)),
+        )
+        .await
+    }
+
+    /// Passes on a chat's command, and answers the reply. smolpaws only.
+    pub async fn command(&self, request: &CommandRequest) -> Result<String> {
+        read(self.request(Method::POST, "/api/host/commands").json(request)).await
+    }
+
     /// A request with the key, for an operation that has no method here. Finish it with [`read`].
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.http.request(method, format!("{}{path}", self.base));
         request.header(KEY_HEADER, self.key.clone()).timeout(PATIENCE)
     }
+}
+
+fn patience_for(wait: u32) -> Duration {
+    Duration::from_secs(u64::from(wait) + 30)
 }
 
 /// Sends a request and reads its JSON answer.

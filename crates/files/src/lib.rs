@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use watched::Watched;
+pub use watched::{Watched, report_bad_edits};
 
 /// Why a file could not be read or written.
 #[derive(Debug, thiserror::Error)]

@@ -1,6 +1,6 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -13,6 +13,13 @@ pub struct Watched<T> {
     path: PathBuf,
     read: Reader<T>,
     current: Mutex<(Option<Version>, Arc<T>)>,
+}
+
+static REPORTER: OnceLock<Box<dyn Fn(String) + Send + Sync>> = OnceLock::new();
+
+/// Also tells `report` of each bad edit that any [`Watched`] of this process finds. It must not block.
+pub fn report_bad_edits(report: impl Fn(String) + Send + Sync + 'static) {
+    REPORTER.get_or_init(|| Box::new(report));
 }
 
 /// Inode, size and time of change: an edit alters at least one.
@@ -38,7 +45,11 @@ impl<T: Default> Watched<T> {
             current.0 = found;
             match (self.read)(&self.path) {
                 Ok(value) => current.1 = Arc::new(value.unwrap_or_default()),
-                Err(error) => tracing::error!("{error}. The last good settings stay in force."),
+                Err(error) => {
+                    let problem = format!("{error}. The last good settings stay in force.");
+                    tracing::error!("{problem}");
+                    REPORTER.get().into_iter().for_each(|report| report(problem.clone()));
+                }
             }
         }
         current.1.clone()

@@ -14,6 +14,7 @@ use smolpaws_server::{Conversation, Record};
 use smolpaws_tools::{Policy, Remote, Workspaces};
 use uuid::Uuid;
 
+use crate::assistant::{Assistant, tasks};
 use crate::models::{self, Models};
 use crate::reach::Reach;
 use crate::scopes::{Registry, Scope};
@@ -22,7 +23,7 @@ use crate::skills::Skills;
 use crate::{Error, Home, RemoteSettings, Settings, configuration};
 
 const CHAT: &str = "\
-You are smolpaws, a personal assistant. Each message comes in a <message> tag that says who sent it \
+You are a personal assistant. Each message comes in a <message> tag that says who sent it \
 and when. Your final reply goes to the chat as it is, in Markdown: keep it short, and leave out \
 the tags. Use `send_message` only for an update during long work.";
 
@@ -31,7 +32,8 @@ pub struct Agents {
     pub skills: Skills,
     pub settings: Arc<dyn Fn() -> Settings + Send + Sync>,
     pub profiles: Profiles,
-    models: Arc<Models>,
+    pub models: Arc<Models>,
+    pub assistant: Arc<Assistant>,
     pub scopes: Registry,
     workspaces: Workspaces,
     reach: Reach,
@@ -43,6 +45,7 @@ impl Agents {
         settings: Arc<dyn Fn() -> Settings + Send + Sync>,
     ) -> Result<Self, Error> {
         let (profiles, scopes) = (home.profiles(), Registry::open(home.clone())?);
+        let assistant = Assistant::open(&home, settings.clone(), scopes.clone())?;
         let models = Arc::new(Models::open(&home, settings.clone())?);
         let skills = Skills::new(home.root());
         Ok(Self {
@@ -51,6 +54,7 @@ impl Agents {
             skills,
             settings,
             profiles,
+            assistant,
             models,
             scopes,
             workspaces: Workspaces::default(),
@@ -136,7 +140,8 @@ impl smolpaws_server::Host for Agents {
             (context.load_project_skills, context.load_user_skills) = (true, scope.is_main);
         }
         // A chat's workspace is in the home, and what lies above that is none of its business.
-        let skills = self.skills.for_agent(&mut context, &mut policy, !in_chat);
+        let mut skills = self.assistant.knowledge(conversation, &scope)?;
+        skills.extend(self.skills.for_agent(&mut context, &mut policy, !in_chat));
 
         let selector = Selector::new(&self.models, conversation, &scope, spec.llm.clone());
         let model = selector.agent();
@@ -158,8 +163,10 @@ impl smolpaws_server::Host for Agents {
         };
         let names = tool_names(&spec).map_err(|problem| Failure::new(Failure::SETUP, problem))?;
         selector.equip(&mut agent, &names, in_chat);
-        let names = names.into_iter().chain(in_chat.then_some(SEND_MESSAGE));
         names
+            .iter()
+            .copied()
+            .chain(in_chat.then_some(SEND_MESSAGE))
             .filter_map(|name| smolpaws_tools::by_name(name, &workspace))
             .for_each(|tool| agent.add_tool(tool));
         record
@@ -181,7 +188,9 @@ impl smolpaws_server::Host for Agents {
             let _ = write!(agent.context, "\n\n{suffix}");
         }
         agent.message_suffix = context.user_message_suffix;
-        Ok(agent.with_skills(skills))
+        let mut agent = agent.with_skills(skills);
+        self.assistant.equip(&mut agent, conversation, scope, selector, &names);
+        Ok(agent)
     }
 
     fn stats(&self, conversation: Uuid) -> Stats {
@@ -193,12 +202,21 @@ impl smolpaws_server::Host for Agents {
         Ok(self.models.ledger.copy_stats(source, fork).await?)
     }
 
+    fn forked(&self, source: &Record, fork: &mut Record) {
+        // A chat's workspace holds its memory.
+        if self.scopes.scope_of(source).is_ok_and(|scope| scope.platform.is_some()) {
+            fork.workspace.working_dir =
+                self.home.root().join("workspaces").join(fork.id.to_string());
+        }
+    }
+
     fn deleted(&self, record: &Record) {
         self.models.ledger.forget_stats(record.id);
         self.workspaces.close(&record.id.to_string());
         self.reach.forget(record.id);
+        self.assistant.forget(record.id);
         // A chat's scope outlives its conversations.
-        if let Ok(Scope { platform: None, private, .. }) = self.scopes.scope_of(record) {
+        if let (None, Ok(Scope { private, .. })) = (&record.binding, self.scopes.scope_of(record)) {
             tokio::task::spawn_blocking(move || std::fs::remove_dir_all(private));
         }
     }
@@ -222,6 +240,7 @@ fn served() -> impl Iterator<Item = &'static str> {
     smolpaws_tools::NAMES
         .into_iter()
         .chain(selection::tools::NAMES)
+        .chain(tasks::NAMES)
         .filter(|name| *name != SEND_MESSAGE)
 }
 

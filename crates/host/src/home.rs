@@ -65,6 +65,23 @@ impl Home {
         self.root.join("config.toml")
     }
 
+    pub fn registered_groups(&self, platform: &str) -> PathBuf {
+        self.root.join(platform).join("registered_groups.json")
+    }
+
+    /// The file that `variable` names, which must exist, or else the home's own `name`.
+    pub(crate) fn chosen_file(&self, variable: &str, name: &str) -> Result<PathBuf, Error> {
+        let Some(path) = self.var(variable).map(PathBuf::from) else {
+            return Ok(self.root.join(name));
+        };
+        let missing =
+            |_| std::io::Error::other(format!("{variable} names this file, but it is missing"));
+        path.metadata()
+            .and_then(|_| std::path::absolute(&path))
+            .map_err(missing)
+            .map_err(Error::at(&path))
+    }
+
     /// A file that we keep for ourselves.
     pub fn state(&self, name: &str) -> PathBuf {
         self.root.join("state").join(name)
@@ -108,6 +125,19 @@ impl Home {
     }
 }
 
+/// The `version` field of a JSON settings file.
+#[derive(Default, Deserialize)]
+#[serde(try_from = "u32")]
+pub(crate) struct Version;
+
+impl TryFrom<u32> for Version {
+    type Error = &'static str;
+
+    fn try_from(version: u32) -> Result<Self, Self::Error> {
+        (version == 1).then_some(Self).ok_or("the version must be 1")
+    }
+}
+
 /// 244 random bits, in hexadecimal.
 pub(crate) fn random_key() -> String {
     format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())
@@ -116,6 +146,7 @@ pub(crate) fn random_key() -> String {
 fn read_dotenv(path: &Path) -> Result<Option<HashMap<String, String>>, Error> {
     let Some(text) = files::read_text(path)? else { return Ok(None) };
     // The parser's own message quotes the line, token and all.
+    let is_name = |name: &&str| name.bytes().all(|c| c.is_ascii_uppercase() || c == b'_');
     let invalid = |error| {
         let quoted =
             if let dotenvy::Error::LineParse(line, _) = error { line } else { String::new() };
@@ -125,7 +156,12 @@ fn read_dotenv(path: &Path) -> Result<Option<HashMap<String, String>>, Error> {
         Error::Invalid {
             path: path.to_owned(),
             line: index + 1,
-            key: line.split_once('=').map_or("", |(name, _)| name.trim()).to_owned(),
+            key: line
+                .split_once('=')
+                .map(|(name, _)| name.trim())
+                .filter(is_name)
+                .unwrap_or("")
+                .to_owned(),
             problem: "write NAME=value, with the value in quotes if it has spaces".to_owned(),
         }
     };

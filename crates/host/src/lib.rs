@@ -1,13 +1,16 @@
 //! The host decides who may do what: it gives each conversation a scope, and builds its agent there.
 
 mod agents;
+mod assistant;
 mod configuration;
 mod confinement;
+mod grants;
 mod home;
 mod models;
 mod reach;
 mod repositories;
 mod routes;
+mod schema;
 mod scopes;
 mod selection;
 mod settings;
@@ -29,11 +32,13 @@ use smolpaws_server::{Server, Vault};
 use tokio::net::TcpListener;
 
 use agents::Agents;
+pub use assistant::tasks::{Control, Heartbeat, Tasks};
+pub use grants::Grant;
 pub use home::{Claim, Home};
 pub use reach::{FetchSettings, McpServers, ReachSettings, SearchSettings, unknown_server};
 pub use settings::*;
-pub use terminal::TerminalMessage;
-pub use usage::{Account, Budget, Gauge, Ledger, Report, Totals};
+pub use terminal::{MailRequest, TerminalMessage};
+pub use usage::{Account, Budget, Gauge, Ledger, Report, Totals, dollars};
 
 /// Why the host could not start.
 #[derive(Debug, thiserror::Error)]
@@ -61,6 +66,7 @@ pub struct Host {
     /// Reaches it, as any relay does.
     pub client: Client,
     server: Arc<Server>,
+    agents: Arc<Agents>,
     _claim: Claim,
 }
 
@@ -68,6 +74,21 @@ pub struct Host {
 struct Shared {
     agents: Arc<Agents>,
     terminal: Arc<Relay>,
+    stay: Stay,
+}
+
+/// How long a host means to run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stay {
+    ForGood,
+    /// As long as one terminal is open. It leaves other chats' runs to a host that can see them out.
+    ForATerminal,
+}
+
+impl Stay {
+    fn covers(self, record: &smolpaws_server::Record) -> bool {
+        self == Self::ForGood || record.binding.as_deref() == Some(terminal::SCOPE)
+    }
 }
 
 impl Host {
@@ -77,6 +98,7 @@ impl Host {
         home: &Home,
         claim: Claim,
         listen: &ServerSettings,
+        stay: Stay,
         commit: &'static str,
         settings: impl Fn() -> Settings + Send + Sync + 'static,
     ) -> Result<Self, Error> {
@@ -95,16 +117,35 @@ impl Host {
 
         let agents = Arc::new(Agents::open(home.clone(), Arc::new(settings))?);
         let server = Server::open(&home.database("events"), vault(home)?, agents.clone())?;
-        let shared = Arc::new(Shared { agents, terminal: terminal::relay(home, client.clone())? });
+        let shared = Arc::new(Shared {
+            agents: agents.clone(),
+            terminal: terminal::relay(home, client.clone())?,
+            stay,
+        });
+        server.resume(|record| stay.covers(record))?;
         shared.answer_kept_messages(&server)?;
 
+        let shared_terminal = shared.terminal.clone();
         let access = Arc::new(Access { keys, origins: listen.allow_origins.clone() });
         let api = Api { server: server.clone(), access, commit };
         let router = smolpaws_server::api::router(api, move || routes::routes(shared.clone()));
         let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
         tokio::spawn(axum::serve(listener, router.into_make_service()).into_future());
+        tokio::spawn(shared_terminal.serve());
+        agents.assistant.start_scheduler(&server, &agents)?;
+        agents.assistant.start_indexing(&server);
         home.advertise(&url, &own_key)?;
-        Ok(Self { address, client, server, _claim: claim })
+        Ok(Self { address, client, server, agents, _claim: claim })
+    }
+
+    /// Tells the home chat of each bad edit to a settings file, from now on.
+    pub fn report_bad_edits(&self) {
+        let (assistant, runtime) =
+            (self.agents.assistant.clone(), tokio::runtime::Handle::current());
+        smolpaws_files::report_bad_edits(move |problem| {
+            let assistant = assistant.clone();
+            runtime.spawn(async move { assistant.alert(problem).await });
+        });
     }
 
     /// Waits until all that has happened is on disk. Runs under way resume at the next start.
@@ -117,7 +158,7 @@ impl Shared {
     /// Runs the conversations that were left waiting for a model, if there is one now.
     fn answer_kept_messages(&self, server: &Arc<Server>) -> Result<(), smolpaws_server::Error> {
         match self.agents.profiles.default() {
-            Ok(Some(_)) => server.retry_failed(Failure::NO_MODEL),
+            Ok(Some(_)) => server.retry_failed(Failure::NO_MODEL, |it| self.stay.covers(it)),
             Ok(None) | Err(_) => Ok(()),
         }
     }

@@ -1,26 +1,29 @@
 //! `/api/host`: what the host adds to the server's API.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::{Extension, Json};
 use serde_json::json;
 use smolpaws_protocol::{LaneRegistration, StartConversationRequest, WorkspaceSpec};
-use smolpaws_relay::Taken;
+use smolpaws_relay::{Mail, Taken};
 use smolpaws_server::api::{Answer, Body, Routes, Success, done};
 use smolpaws_server::{Error, Record, Server};
 use utoipa_axum::routes;
 use uuid::Uuid;
 
 use crate::settings::API_PLATFORM;
-use crate::{Shared, TerminalMessage, agents};
+use crate::{MailRequest, Shared, TerminalMessage, agents};
 
 pub fn routes(shared: Arc<Shared>) -> Routes {
     Routes::new()
         .routes(routes!(register_lane))
         .routes(routes!(terminal_conversation))
         .routes(routes!(terminal_message))
+        .routes(routes!(terminal_mail))
         .routes(routes!(models_changed))
+        .merge(crate::assistant::routes::routes())
         .merge(crate::selection::routes::routes())
         .merge(crate::configuration::routes())
         .merge(crate::repositories::routes())
@@ -38,7 +41,8 @@ async fn register_lane(
     if lane.platform.is_empty() || lane.platform.contains(':') || lane.platform == API_PLATFORM {
         return Err(Error::invalid("body.platform", "must be the name of a chat platform"));
     }
-    let (scope, working_dir) = host.agents.scopes.register(&lane).await?;
+    let scope = format!("{}:{}", lane.platform, lane.scope_id);
+    let working_dir = host.agents.scopes.register(&scope, &lane.folder, &lane.address.chat).await?;
     let owner = lane.owner.to_string();
     let mut agent = json!(agents::chat_agent());
     // OpenHands' clients need the kind, and cannot read a condenser without a model of its own.
@@ -53,13 +57,18 @@ async fn register_lane(
     };
     let mut record = Record::new(request, Some(scope.clone()));
     record.title = Some(format!("{}: {}", lane.platform, lane.title));
-    let record = server.create(record).await?.0.record();
+    record.notes = json!(lane.address);
+    let conversation = server.create(record).await?.0;
+    let record = conversation.record();
     if record.tags.get(LaneRegistration::OWNER_TAG) != Some(&owner) || record.binding != Some(scope)
     {
         return Err(Error::Conflict(format!(
             "Conversation {} belongs to another store or scope.",
             record.id
         )));
+    }
+    if let Some(profile) = &lane.profile {
+        host.agents.selector(&conversation)?.switch_to_profile(profile, true).await?;
     }
     done(Ok(()))
 }
@@ -79,6 +88,22 @@ async fn terminal_message(
     Body(message): Body<TerminalMessage>,
 ) -> Answer<Taken> {
     host.with_terminal(host.terminal.submit(message.into())).await
+}
+
+/// An extension: replies, reminders and requests that no terminal has shown yet.
+#[utoipa::path(post, path = "/api/host/terminal/mail", request_body = MailRequest, responses((status = OK, body = Vec<Object>)))]
+async fn terminal_mail(
+    Extension(host): Extension<Arc<Shared>>,
+    Body(request): Body<MailRequest>,
+) -> Answer<Vec<Mail>> {
+    let collect = async {
+        host.terminal.mark_read(request.read).await?;
+        let wait = Duration::from_secs(request.wait.min(600).into());
+        tokio::time::timeout(wait, host.terminal.collect(request.after))
+            .await
+            .unwrap_or(Ok(Vec::new()))
+    };
+    host.with_terminal(collect).await
 }
 
 impl Shared {

@@ -12,26 +12,22 @@ use crate::settings::{API_PLATFORM, Folder, RemoteSettings, Sandbox, ScopeKey, S
 
 const MAIN: &str = LaneRegistration::MAIN;
 
-const MIGRATIONS: &[&str] = &["
-    -- Some file systems ignore case, so two names that differ only in it are one folder.
-    CREATE TABLE scopes (key TEXT PRIMARY KEY, folder TEXT NOT NULL UNIQUE COLLATE NOCASE) WITHOUT ROWID;
-    INSERT INTO scopes VALUES ('main', 'main');
-"];
-
 /// Which scope has which folder.
+#[derive(Clone)]
 pub struct Registry {
     home: Home,
-    store: Store,
+    pub store: Store,
 }
 
 /// The scope of one conversation.
+#[derive(Clone)]
 pub struct Scope {
     /// `platform:scopeId`.
     pub key: String,
     /// The platform, if it is a chat's.
     pub platform: Option<String>,
     pub is_main: bool,
-    workspace: PathBuf,
+    pub workspace: PathBuf,
     pub worktree: Option<Worktree>,
     /// Holds the shell's home and temporary folder.
     pub private: PathBuf,
@@ -39,23 +35,42 @@ pub struct Scope {
 
 impl Registry {
     pub fn open(home: Home) -> smolpaws_store::Result<Self> {
-        Ok(Self { store: Store::open(&home.database("host"), MIGRATIONS)?, home })
+        Ok(Self { store: crate::schema::open(&home)?, home })
     }
 
-    /// Gives a lane's scope a workspace, if it has none. Answers the scope's key and the workspace.
+    /// Gives a scope a workspace, named `wanted` if that is free, unless it has one. Answers the workspace.
     pub async fn register(
         &self,
-        lane: &LaneRegistration,
-    ) -> smolpaws_store::Result<(String, PathBuf)> {
-        let key = format!("{}:{}", lane.platform, lane.scope_id);
-        let folder = match self.folder_of(&key)? {
+        key: &str,
+        wanted: &str,
+        chat: &str,
+    ) -> smolpaws_store::Result<PathBuf> {
+        let folder = match self.folder_of(key)? {
             Some(folder) => folder,
             None => {
-                let (key, wanted) = (key.clone(), safe_name(&lane.folder));
-                self.store.write(move |db| allot(db, &key, &wanted)).await?
+                let (key, wanted, chat) = (key.to_owned(), safe_name(wanted), chat.to_owned());
+                self.store.write(move |db| allot(db, &key, &wanted, &chat)).await?
             }
         };
-        Ok((key, self.home.root().join("groups").join(folder)))
+        Ok(self.home.root().join("groups").join(folder))
+    }
+
+    /// Whether `chat` would find nobody else's files or history under the name `folder`.
+    pub fn is_free_for(
+        &self,
+        folder: &str,
+        platform: &str,
+        chat: &str,
+    ) -> smolpaws_store::Result<bool> {
+        let sql = "SELECT min(key = ?1 AND chat IS ?3) FROM scopes WHERE folder = ?2 OR key = ?1 COLLATE NOCASE";
+        let values = (format!("{platform}:{folder}"), folder, chat);
+        let is_its_own: Option<bool> =
+            self.store.read(|db| db.query_row(sql, values, |row| row.get(0)))?;
+        let mut on_disk =
+            std::fs::read_dir(self.home.root().join("groups")).into_iter().flatten().flatten();
+        Ok(is_its_own.unwrap_or_else(|| {
+            !on_disk.any(|entry| entry.file_name().eq_ignore_ascii_case(folder))
+        }))
     }
 
     fn folder_of(&self, key: &str) -> smolpaws_store::Result<Option<String>> {
@@ -68,23 +83,33 @@ impl Registry {
 
     /// It comes from the lane's registration alone, never from a tag or a message.
     pub fn scope_of(&self, record: &Record) -> Result<Scope, Failure> {
-        let root = self.home.root();
-        let Some(key) = &record.binding else {
-            return Ok(Scope {
-                key: format!("{API_PLATFORM}:{}", record.id),
+        let made_by_api = format!("{API_PLATFORM}:{}", record.origin());
+        match &record.binding {
+            Some(key) if *key != made_by_api => self.scope(key),
+            _ => Ok(Scope {
+                key: made_by_api,
                 platform: None,
                 is_main: false,
                 workspace: record.workspace.working_dir.clone(),
                 worktree: record.worktree.clone(),
-                private: root.join("sandbox/conversations").join(record.id.to_string()),
-            });
-        };
+                private: self
+                    .home
+                    .root()
+                    .join("sandbox/conversations")
+                    .join(record.origin().to_string()),
+            }),
+        }
+    }
+
+    /// A chat's scope.
+    pub fn scope(&self, key: &str) -> Result<Scope, Failure> {
+        let root = self.home.root();
         let folder = self.folder_of(key).map_err(|error| Failure::new(Failure::SETUP, error))?;
         let folder = folder.ok_or_else(|| {
             Failure::new(Failure::SETUP, format!("The scope {key} is not known."))
         })?;
         Ok(Scope {
-            key: key.clone(),
+            key: key.to_owned(),
             platform: key.split(':').next().map(str::to_owned),
             is_main: is_main(key),
             workspace: root.join("groups").join(&folder),
@@ -111,6 +136,11 @@ impl Scope {
     pub fn remote<'a>(&self, settings: &'a Settings) -> Option<&'a RemoteSettings> {
         let keys = ScopeKey::covering(&self.key);
         keys.iter().rev().find_map(|key| settings.scopes.get(key)?.remote.as_ref())
+    }
+
+    /// Its key, or `main` for each of the owner's own chats, which share all but their conversations.
+    pub fn family(&self) -> &str {
+        if self.is_main { MAIN } else { &self.key }
     }
 
     /// What its tools may touch.
@@ -146,7 +176,7 @@ impl Scope {
     }
 }
 
-fn is_main(key: &str) -> bool {
+pub fn is_main(key: &str) -> bool {
     key.split_once(':').is_some_and(|(_, id)| id == MAIN)
 }
 
@@ -155,14 +185,19 @@ fn stored_folder(db: &Connection, key: &str) -> smolpaws_store::rusqlite::Result
 }
 
 /// The scope's folder: `wanted`, or that with a number if another scope has it.
-fn allot(db: &Connection, key: &str, wanted: &str) -> smolpaws_store::rusqlite::Result<String> {
+fn allot(
+    db: &Connection,
+    key: &str,
+    wanted: &str,
+    chat: &str,
+) -> smolpaws_store::rusqlite::Result<String> {
     let mut candidates =
         std::iter::once(wanted.to_owned()).chain((2..).map(|n| format!("{wanted}-{n}")));
     loop {
         if let Some(folder) = stored_folder(db, key)? {
             return Ok(folder);
         }
-        db.run("INSERT OR IGNORE INTO scopes VALUES (?, ?)", (key, candidates.next()))?;
+        db.run("INSERT OR IGNORE INTO scopes VALUES (?, ?, ?)", (key, candidates.next(), chat))?;
     }
 }
 

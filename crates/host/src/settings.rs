@@ -19,6 +19,11 @@ pub struct Settings {
     pub agent: AgentSettings,
     pub reach: crate::ReachSettings,
     pub scopes: Arc<Scopes>,
+    pub heartbeat: crate::Heartbeat,
+    /// The platform whose private chat with the owner gets heartbeats, approvals and alerts.
+    pub home_chat: String,
+    /// The chat platforms that are configured.
+    pub platforms: Vec<String>,
     pub budget: Budget,
     pub prices: Arc<Prices>,
 }
@@ -134,6 +139,8 @@ pub struct Grants {
     pub network: Option<bool>,
     /// Another agent-server, on which its tools run.
     pub remote: Option<RemoteSettings>,
+    /// Which of its actions wait for the owner's approval.
+    pub confirm: Option<Confirm>,
     /// Tools that otherwise only `main` has.
     pub tools: Vec<GrantedTool>,
     /// Servers, each by the name of its `[mcp.NAME]` table.
@@ -141,6 +148,16 @@ pub struct Grants {
     /// The model profiles that its agent may switch to or ask. `main`'s may use all.
     pub profiles: Vec<String>,
     pub budget: Budget,
+}
+
+/// Which actions wait for the owner's approval. Those that only read never do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Confirm {
+    Never,
+    /// Those that the model rates as high, or does not rate.
+    Risky,
+    Always,
 }
 
 /// A tool that a scope has only if it is granted.
@@ -171,11 +188,16 @@ impl TryFrom<PathBuf> for Folder {
     type Error = &'static str;
 
     fn try_from(written: PathBuf) -> Result<Self, Self::Error> {
-        let in_home =
-            written.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-        let path = in_home.unwrap_or(written);
+        let path = expand_home(written);
         path.is_absolute()
             .then_some(Self(path))
             .ok_or("write the whole path, starting with / or ~/")
     }
+}
+
+/// `~` at the start of a path is the user's home folder.
+pub(crate) fn expand_home(written: PathBuf) -> PathBuf {
+    let in_home =
+        written.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    in_home.unwrap_or(written)
 }

@@ -366,24 +366,3 @@ pub struct Change<E = Event> {
     pub conversation_id: Uuid,
     pub event: E,
 }
-
-/// An extension: gives a relay's lane a conversation in a scope.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct LaneRegistration {
-    pub conversation_id: Uuid,
-    /// The relay store that the conversation belongs to. Another store's is a 409.
-    pub owner: Uuid,
-    pub platform: String,
-    /// `main`, a registered chat's folder, or a chat's id.
-    pub scope_id: String,
-    /// The name to give the scope's workspace, if it has none yet and the name is free.
-    pub folder: String,
-    pub title: String,
-}
-
-impl LaneRegistration {
-    /// The tag that holds [`LaneRegistration::owner`].
-    pub const OWNER_TAG: &str = "relayowner";
-    /// The id of the control scope.
-    pub const MAIN: &str = "main";
-}

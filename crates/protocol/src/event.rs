@@ -322,6 +322,18 @@ impl Event {
         }
     }
 
+    /// What the agent sent to its own chat, if this event is the result of `send_message`.
+    pub fn sent_text(&self) -> Option<&str> {
+        match &self.body {
+            Body::Observation(sent)
+                if sent.tool_name == SEND_MESSAGE && !sent.observation.is_error =>
+            {
+                sent.observation.fields.get("text")?.as_str()
+            }
+            _ => None,
+        }
+    }
+
     /// The new status, if this event changes it.
     pub fn status(&self) -> Option<Status> {
         match &self.body {

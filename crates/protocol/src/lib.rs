@@ -7,6 +7,7 @@ mod agent;
 mod bash;
 mod conversation;
 mod event;
+mod lanes;
 mod message;
 mod tool;
 
@@ -14,6 +15,7 @@ pub use agent::*;
 pub use bash::*;
 pub use conversation::*;
 pub use event::*;
+pub use lanes::*;
 pub use message::*;
 pub use tool::*;
 

@@ -24,10 +24,10 @@ pub type Groups = HashMap<String, Group>;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Group {
-    name: Option<String>,
+    pub name: Option<String>,
     folder: Folder,
     #[serde(default, rename = "triggerFree")]
-    trigger_free: bool,
+    pub trigger_free: bool,
     #[serde(default, rename = "trigger")]
     _trigger: IgnoredAny,
     #[serde(default, rename = "added_at")]
@@ -52,46 +52,92 @@ impl TryFrom<String> for Folder {
     }
 }
 
-/// Where an admitted message belongs.
+impl Group {
+    /// The id of its scope, and the name of its workspace.
+    pub fn folder(&self) -> &str {
+        &self.folder.0
+    }
+}
+
+/// Where a chat belongs.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Admitted {
+pub struct Place {
     pub scope_id: String,
     pub folder: String,
     pub title: String,
-    /// The owner's id, if this is their private chat.
-    pub owner: Option<String>,
-    /// If not, it only goes along with the next message that is.
-    pub addressed: bool,
+    /// The person, if it is a private chat.
+    pub peer: Option<String>,
 }
 
+const MAIN: &str = LaneRegistration::MAIN;
+
 impl Rules {
-    /// `None` for a stranger.
-    pub(crate) fn admit(&self, platform: &str, message: &Inbound) -> Option<Admitted> {
-        const MAIN: &str = LaneRegistration::MAIN;
-        let is_sender = |id: &UserId| id.0 == message.sender.id;
-        let (by_owner, private) =
-            (self.owner.iter().any(is_sender), message.chat == ChatKind::Private);
-        let (chat, group) = (&message.address.chat, self.groups.get(&message.address.chat));
-        let (scope_id, folder) = match group.map(|group| group.folder.0.as_str()) {
-            _ if by_owner && private => (MAIN.to_owned(), MAIN.to_owned()),
-            Some(MAIN) if !by_owner => return None,
-            Some(folder) => (folder.to_owned(), folder.to_owned()),
-            None if by_owner || self.allow.iter().any(is_sender) => {
-                (format!("chat:{chat}"), format!("{platform}-{chat}"))
-            }
-            None => return None,
+    /// A message's place, and whether it is addressed to us. `None` for a stranger's.
+    pub(crate) fn admit(&self, platform: &str, message: &Inbound) -> Option<(Place, bool)> {
+        let (chat, sender) = (&message.address.chat, &message.sender);
+        let (peer, title) = match &message.chat {
+            ChatKind::Private => (Some(sender.id.as_str()), &sender.name),
+            ChatKind::Group { title } => (None, title),
         };
-        let title = match &message.chat {
-            ChatKind::Private => &message.sender.name,
-            ChatKind::Group { title } => title,
-        };
-        let always = private || scope_id == MAIN || group.is_some_and(|group| group.trigger_free);
-        Some(Admitted {
-            title: group.and_then(|group| group.name.as_ref()).unwrap_or(title).clone(),
-            addressed: always || message.mentions_us,
-            owner: (by_owner && private).then(|| message.sender.id.clone()),
-            scope_id,
-            folder,
-        })
+        let place = self.place(platform, chat, title, peer, self.standing(&sender.id))?;
+        let hears_all = self.groups.get(chat).is_some_and(|group| group.trigger_free);
+        let addressed =
+            peer.is_some() || place.scope_id == MAIN || hears_all || message.mentions_us;
+        Some((place, addressed))
     }
+
+    /// The place of a chat that the host has work for, unless its person is no longer admitted.
+    pub(crate) fn place_for_host(
+        &self,
+        platform: &str,
+        chat: &str,
+        peer: Option<&str>,
+    ) -> Option<Place> {
+        self.place(
+            platform,
+            chat,
+            chat,
+            peer,
+            peer.map_or(Standing::Owner, |peer| self.standing(peer)),
+        )
+    }
+
+    fn place(
+        &self,
+        platform: &str,
+        chat: &str,
+        title: &str,
+        peer: Option<&str>,
+        by: Standing,
+    ) -> Option<Place> {
+        let group = self.groups.get(chat);
+        let (scope_id, folder) = match (group.map(Group::folder), by) {
+            (_, Standing::Owner) if peer.is_some() => (MAIN.to_owned(), MAIN.to_owned()),
+            (Some(MAIN), Standing::Allowed | Standing::Stranger) | (None, Standing::Stranger) => {
+                return None;
+            }
+            (Some(folder), _) => (folder.to_owned(), folder.to_owned()),
+            (None, _) => (format!("chat:{chat}"), format!("{platform}-{chat}")),
+        };
+        let title = group.and_then(|group| group.name.as_deref()).unwrap_or(title).to_owned();
+        Some(Place { scope_id, folder, title, peer: peer.map(str::to_owned) })
+    }
+
+    fn standing(&self, person: &str) -> Standing {
+        let is_them = |id: &UserId| id.0 == person;
+        if self.owner.iter().any(is_them) {
+            Standing::Owner
+        } else if self.allow.iter().any(is_them) {
+            Standing::Allowed
+        } else {
+            Standing::Stranger
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Standing {
+    Owner,
+    Allowed,
+    Stranger,
 }

@@ -6,12 +6,19 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use smolpaws_protocol::Address;
 
 /// One platform.
 #[async_trait]
 pub trait Bridge: Send + Sync + 'static {
     /// Its name in scope keys, folders and the configuration, such as `telegram`.
     fn platform(&self) -> &'static str;
+
+    /// Our own stable id on the platform.
+    fn account(&self) -> String;
+
+    /// The id of our private chat with a person who has not written yet.
+    fn private_chat(&self, user: &str) -> String;
 
     /// Connects, and hands over what arrives until the connection fails.
     /// The relay calls it again, with backoff.
@@ -73,15 +80,6 @@ pub enum Received {
         raw: String,
         problem: String,
     },
-}
-
-/// A lane: one chat, or one thread of a chat.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Address {
-    /// Our own stable id on the platform.
-    pub account: String,
-    pub chat: String,
-    pub thread: Option<String>,
 }
 
 /// A message from a person.

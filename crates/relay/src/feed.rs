@@ -6,97 +6,118 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use smolpaws_protocol::{Body, Failure, Feed, FeedQuery, LaneRegistration, Status};
+use smolpaws_protocol::{Body, Event, Failure, Feed, FeedQuery, LaneRegistration, Status};
 use smolpaws_store::{Cached, Connection, Json};
 use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
 
-use crate::lanes::LaneId;
+use crate::lanes::{LaneId, Purpose};
+use crate::outbox::Delivery;
 use crate::replies::KINDS;
 use crate::workers::Job;
-use crate::{Error, Outage, Relay, Turn};
+use crate::{Error, Outage, Outgoing, Relay, Turn, WAIT_SECONDS};
 
-const WAIT_SECONDS: u32 = 300;
 /// A reply that is quicker than this needs no indicator, which might even arrive after it.
 const TYPING_AFTER: Duration = Duration::from_millis(200);
+const TASK_FAILED: &str = "A scheduled task failed. /tasks says more.";
 
-type Typing = HashMap<LaneId, AbortOnDropHandle<()>>;
+type Typing = HashMap<Uuid, AbortOnDropHandle<()>>;
 
-/// What the feed has shown of a lane.
+/// What the feed has shown of a conversation.
 #[derive(Clone)]
 struct Seen {
     lane: LaneId,
+    purpose: Purpose,
     running: bool,
     turn: Turn,
 }
 
 impl Relay {
-    pub(crate) async fn follow_feed(self: &Arc<Self>) -> Infallible {
-        let (mut outage, mut typing) = (Outage::new(), Typing::new());
-        loop {
-            let Err(error) = self.follow(&mut typing, &mut outage).await;
-            typing.clear();
-            tokio::time::sleep(outage.next_wait(&format!("{}: {error}", self.platform()))).await;
-        }
-    }
-
-    async fn follow(
+    /// Follows the feed until the host cannot be reached.
+    pub(crate) async fn follow_feed(
         self: &Arc<Self>,
-        typing: &mut Typing,
         outage: &mut Outage,
     ) -> Result<Infallible, Error> {
-        let (after, running) = self.store.read(|db| {
-            let cursor = db.query_row("SELECT feed_cursor FROM relay", (), |row| row.get(0))?;
-            Ok((cursor, db.all("SELECT id FROM lanes WHERE running", (), |row| row.get(0))?))
-        })?;
-        running.into_iter().for_each(|lane| self.set_typing(typing, lane, true));
-        let tag = Some(format!("{}:{}", LaneRegistration::OWNER_TAG, self.owner));
-        let mut query =
-            FeedQuery { after, wait: Some(WAIT_SECONDS), tag, kinds: Some(KINDS.to_owned()) };
+        let (mut typing, mut query) =
+            (Typing::new(), FeedQuery { wait: Some(WAIT_SECONDS), ..self.unseen()? });
+        for id in self
+            .store
+            .read(|db| db.all("SELECT id FROM conversations WHERE running", (), |row| row.get(0)))?
+        {
+            self.seen(id)?.iter().for_each(|seen| self.set_typing(&mut typing, id, seen));
+        }
         loop {
             let feed = self.server.changes(&query).await?;
             *outage = Outage::new();
             if query.after.replace(feed.cursor.clone()).as_ref() == Some(&feed.cursor) {
                 continue;
             }
-            for seen in self.project(feed).await? {
-                self.set_typing(typing, seen.lane, seen.running);
+            for (id, seen) in self.project(feed).await? {
+                self.set_typing(&mut typing, id, &seen);
+                if self.awaiting_rest.lock().contains(&seen.lane) {
+                    self.wake(Job::Intake, [seen.lane]);
+                }
             }
         }
     }
 
+    /// Asks for what has not been projected yet.
+    fn unseen(&self) -> Result<FeedQuery, Error> {
+        let after = self
+            .store
+            .read(|db| db.query_row("SELECT feed_cursor FROM relay", (), |row| row.get(0)))?;
+        let tag = Some(format!("{}:{}", LaneRegistration::OWNER_TAG, self.owner));
+        Ok(FeedQuery { after, wait: None, tag, kinds: Some(KINDS.to_owned()) })
+    }
+
+    /// Whether `conversation` has events that have not been projected yet.
+    pub(crate) async fn feed_has_more_of(&self, conversation: Uuid) -> Result<bool, Error> {
+        let mut query = self.unseen()?;
+        loop {
+            let Feed { changes, cursor } = self.server.changes(&query).await?;
+            if changes.is_empty()
+                || changes.iter().any(|change| change.conversation_id == conversation)
+            {
+                return Ok(!changes.is_empty());
+            }
+            query.after = Some(cursor);
+        }
+    }
+
+    fn seen(&self, conversation: Uuid) -> Result<Option<Seen>, Error> {
+        let sql = "SELECT lane, purpose, running, turn FROM conversations WHERE id = ?";
+        let found = self.store.read(|db| db.first(sql, [conversation], |row| row.try_into()))?;
+        Ok(found.map(|(lane, Json(purpose), running, Json(turn))| Seen {
+            lane,
+            purpose,
+            running,
+            turn,
+        }))
+    }
+
     /// Queues what the chats get of `feed`, in one commit with its cursor.
-    async fn project(self: &Arc<Self>, feed: Feed) -> Result<Vec<Seen>, Error> {
-        let (mut lanes, mut deliveries) = (HashMap::new(), Vec::new());
+    async fn project(self: &Arc<Self>, feed: Feed) -> Result<HashMap<Uuid, Seen>, Error> {
+        let (mut conversations, mut deliveries) = (HashMap::new(), Vec::new());
         for change in &feed.changes {
-            let seen = match lanes.entry(change.conversation_id) {
+            let seen = match conversations.entry(change.conversation_id) {
                 Entry::Occupied(seen) => seen.into_mut(),
-                Entry::Vacant(slot) => {
-                    let sql = "SELECT id, running, turn FROM lanes WHERE conversation = ?";
-                    let found =
-                        self.store.read(|db| db.first(sql, [slot.key()], |row| row.try_into()))?;
-                    let Some((lane, running, Json(turn))) = found else { continue };
-                    slot.insert(Seen { lane, running, turn })
-                }
+                Entry::Vacant(slot) => match self.seen(change.conversation_id)? {
+                    Some(seen) => slot.insert(seen),
+                    None => continue,
+                },
             };
             seen.running =
                 change.event.status().map_or(seen.running, |status| status == Status::Running);
-            let Some(words) = seen.turn.hear(&change.event) else { continue };
-            match &change.event.body {
-                Body::ConversationError(failure) if failure.code == Failure::OVER_BUDGET => {
-                    deliveries.extend(self.over_budget(seen.lane, &words, &failure.detail)?);
-                }
-                _ => deliveries.push(self.delivery(seen.lane, &change.event.id, &words)),
-            }
+            deliveries.extend(self.deliveries(seen, &change.event)?);
         }
-        let seen: Vec<_> = lanes.into_values().collect();
-        let (lanes, to_wake): (_, Vec<_>) =
-            (seen.clone(), deliveries.iter().map(|it| it.lane).collect());
+        let (to_save, to_wake): (_, Vec<_>) =
+            (conversations.clone(), deliveries.iter().map(|it| it.lane).collect());
         // No send goes out before a sync of its own, which covers this. Until then it can be redone.
         let commit = move |db: &Connection| {
-            for Seen { lane, running, turn } in &lanes {
+            for (id, Seen { running, turn, .. }) in &to_save {
                 db.run(
-                    "UPDATE lanes SET running = ?, turn = ? WHERE id = ?",
-                    (running, Json(turn), lane),
+                    "UPDATE conversations SET running = ?, turn = ? WHERE id = ?",
+                    (running, Json(turn), id),
                 )?;
             }
             deliveries.iter().try_for_each(|delivery| delivery.queue(db))?;
@@ -104,23 +125,39 @@ impl Relay {
         };
         self.store.write_unsynced(commit).await?;
         self.wake(Job::Outbox, to_wake);
-        Ok(seen)
+        Ok(conversations)
     }
 
-    fn set_typing(self: &Arc<Self>, typing: &mut Typing, lane: LaneId, on: bool) {
-        if on {
-            typing.entry(lane).or_insert_with(|| {
-                AbortOnDropHandle::new(tokio::spawn(self.clone().keep_typing(lane)))
-            });
+    fn deliveries(&self, seen: &mut Seen, event: &Event) -> Result<Vec<Delivery>, Error> {
+        let Some(words) = seen.turn.hear(event) else { return Ok(Vec::new()) };
+        let words = match (seen.purpose, &event.body) {
+            (_, Body::ConversationError(failure)) if failure.code == Failure::OVER_BUDGET => {
+                return Ok(self.over_budget(seen.lane, &words, &failure.detail)?.collect());
+            }
+            (Purpose::SilentTask, _) if event.sent_text().is_none() => return Ok(Vec::new()),
+            // No message from the chat would continue it.
+            (Purpose::Task, Body::ConversationError(_)) => Outgoing::Notice(TASK_FAILED.to_owned()),
+            // Nobody is waiting to hear that there is nothing to say.
+            (Purpose::Task, _) if matches!(words, Outgoing::Notice(_)) => return Ok(Vec::new()),
+            _ => words,
+        };
+        Ok(vec![self.delivery(seen.lane, &event.id, &words)])
+    }
+
+    fn set_typing(self: &Arc<Self>, typing: &mut Typing, conversation: Uuid, seen: &Seen) {
+        if seen.running && seen.purpose == Purpose::Chat {
+            let start =
+                || AbortOnDropHandle::new(tokio::spawn(self.clone().keep_typing(seen.lane)));
+            typing.entry(conversation).or_insert_with(start);
         } else {
-            typing.remove(&lane);
+            typing.remove(&conversation);
         }
     }
 
     async fn keep_typing(self: Arc<Self>, lane: LaneId) {
         tokio::time::sleep(TYPING_AFTER).await;
-        let Ok(lane) = self.lane(lane) else { return };
-        while let Some(again) = self.bridge.show_typing(&lane.address).await {
+        let (Some(bridge), Ok(lane)) = (self.outlet.bridge(), self.lane(lane)) else { return };
+        while let Some(again) = bridge.show_typing(&lane.address).await {
             tokio::time::sleep(again).await;
         }
     }

@@ -12,16 +12,20 @@
 mod admission;
 mod bridge;
 mod commands;
+mod errands;
 mod feed;
 mod inbox;
 mod intake;
 mod lanes;
+mod mailbox;
 mod outbox;
 mod prompt;
 mod replies;
 mod schema;
 mod workers;
 
+use std::collections::HashSet;
+use std::convert::Infallible;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,8 +38,11 @@ use uuid::Uuid;
 
 pub use admission::{Group, Groups, Rules};
 pub use bridge::*;
-pub use inbox::Taken;
+pub use intake::event_id;
+pub use mailbox::{Mail, Taken};
+pub use prompt::inert;
 pub use replies::{Outgoing, Turn};
+pub use smolpaws_protocol::Address;
 use workers::{Job, Workers};
 
 /// Why the relay could not do something.
@@ -49,10 +56,38 @@ pub enum Error {
     NotTaken(String),
 }
 
+/// How long a request to the host waits for news.
+const WAIT_SECONDS: u32 = 300;
+
+/// Where a relay's messages come from and go to.
+pub enum Outlet {
+    Platform(Arc<dyn Bridge>),
+    /// No platform, under this name: see [`Relay::submit`] and [`Relay::collect`].
+    Mailbox(&'static str),
+}
+
+impl Outlet {
+    fn bridge(&self) -> Option<&dyn Bridge> {
+        match self {
+            Self::Platform(bridge) => Some(bridge.as_ref()),
+            Self::Mailbox(_) => None,
+        }
+    }
+
+    fn account(&self) -> String {
+        self.bridge().map(Bridge::account).unwrap_or_default()
+    }
+
+    fn private_chat(&self, user: &str) -> String {
+        self.bridge().map_or_else(|| user.to_owned(), |bridge| bridge.private_chat(user))
+    }
+}
+
 /// The outside work of one platform.
 pub struct Relay {
     store: Store,
-    bridge: Arc<dyn Bridge>,
+    outlet: Outlet,
+    platform: &'static str,
     server: Client,
     rules: Box<dyn Fn() -> Rules + Send + Sync>,
     /// Tags this store's conversations, so that it never adopts another store's.
@@ -60,7 +95,11 @@ pub struct Relay {
     workers: Workers,
     /// Rings when the platform is back, for sends that are backing off.
     reconnected: Notify,
-    /// Rings when an intake row is settled.
+    /// Rings when a group has written for the first time.
+    group_seen: Notify,
+    /// Lanes whose `/new` waits for a run to end.
+    awaiting_rest: parking_lot::Mutex<HashSet<lanes::LaneId>>,
+    /// Rings when an intake row is settled, or a mailbox has mail.
     settled: watch::Sender<()>,
     /// Each send holds this shared, so that a shutdown can wait for them.
     sending: RwLock<()>,
@@ -71,7 +110,7 @@ impl Relay {
     /// no other process has it open. `rules` is asked for each batch, so that edits apply at once.
     pub fn open(
         database: &Path,
-        bridge: Arc<dyn Bridge>,
+        outlet: Outlet,
         server: Client,
         rules: impl Fn() -> Rules + Send + Sync + 'static,
     ) -> Result<Arc<Self>, Error> {
@@ -83,12 +122,18 @@ impl Relay {
         })?;
         let relay = Arc::new(Self {
             store,
-            bridge,
+            platform: match &outlet {
+                Outlet::Platform(bridge) => bridge.platform(),
+                Outlet::Mailbox(name) => name,
+            },
+            outlet,
             server,
             rules: Box::new(rules),
             owner,
             workers: Workers::default(),
             reconnected: Notify::new(),
+            group_seen: Notify::new(),
+            awaiting_rest: Default::default(),
             settled: watch::Sender::new(()),
             sending: RwLock::new(()),
         });
@@ -97,11 +142,18 @@ impl Relay {
         Ok(relay)
     }
 
-    /// Listens to the platform and delivers replies. It ends only with what the owner must put right.
-    pub async fn serve(self: Arc<Self>) -> String {
+    /// Listens to the platform and delivers replies. What is stored is still answered after the
+    /// platform has stopped it from listening.
+    pub async fn serve(self: Arc<Self>) -> Infallible {
+        let listen = async {
+            let fatal = self.listen().await;
+            tracing::error!("{} is stopped: {fatal}", self.platform);
+            std::future::pending().await
+        };
         tokio::select! {
-            fatal = self.listen() => fatal,
-            never = self.follow_feed() => match never {},
+            never = listen => never,
+            never = self.persist(Self::follow_feed) => match never {},
+            never = self.persist(Self::run_errands) => match never {},
         }
     }
 
@@ -115,8 +167,16 @@ impl Relay {
         self.store.trouble().await
     }
 
-    fn platform(&self) -> &'static str {
-        self.bridge.platform()
+    /// Keeps `work` going through the host's outages.
+    async fn persist(
+        self: &Arc<Self>,
+        work: impl AsyncFn(&Arc<Self>, &mut Outage) -> Result<Infallible, Error>,
+    ) -> Infallible {
+        let mut outage = Outage::new();
+        loop {
+            let Err(error) = work(self, &mut outage).await;
+            tokio::time::sleep(outage.next_wait(&format!("{}: {error}", self.platform))).await;
+        }
     }
 }
 

@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
+use smolpaws_protocol::{Destination, Errand, Work};
 use smolpaws_store::rusqlite::{self, params};
 use smolpaws_store::{Cached, Connection};
 
 use crate::lanes::{Lane, LaneId};
-use crate::workers::Job;
-use crate::{Chunk, Error, Outage, Outgoing, Relay, SendOutcome};
+use crate::{Bridge, Chunk, Error, Outage, Outgoing, Relay, SendOutcome};
 
 pub const WAITING_LANES: &str =
     "SELECT DISTINCT lane FROM outbox WHERE state IN ('ready', 'sending')";
 
-const UNCERTAIN: &str = "My last reply may not have reached you. If it is missing, send /resend.";
+const UNCERTAIN: &str =
+    "One of my replies may not have reached you. If it is missing, send /resend.";
+
+const REFUSED: &str = "One of my replies could not be sent here. Please ask me again.";
 
 /// A reply or a notice, cut into the platform's messages.
 pub struct Delivery {
@@ -58,7 +61,10 @@ impl Relay {
             lane,
             cause: cause.to_owned(),
             is_notice,
-            payloads: self.bridge.render(text),
+            payloads: self
+                .outlet
+                .bridge()
+                .map_or_else(|| vec![text.clone()], |bridge| bridge.render(text)),
             repeats: None,
         }
     }
@@ -103,27 +109,31 @@ impl Relay {
         Ok(told.into_iter().chain(alert))
     }
 
-    fn owners_lane(&self) -> Result<Option<LaneId>, Error> {
+    pub(crate) fn owners_lane(&self) -> Result<Option<LaneId>, Error> {
         let owner = (self.rules)().owner.map(|id| id.0);
         // Whoever was the owner before must hear nothing more.
-        let sql = "SELECT id FROM lanes WHERE owner = ? ORDER BY id DESC LIMIT 1";
+        let sql =
+            "SELECT id FROM lanes WHERE peer = ? AND scope_id = 'main' ORDER BY id DESC LIMIT 1";
         Ok(self.store.read(|db| db.first(sql, [owner], |row| row.get(0)))?)
     }
 
     /// Tells the owner's private chat, if there is one, of something that failed for good.
     pub(crate) async fn alert(self: &Arc<Self>, cause: &str, text: &str) -> Result<(), Error> {
-        let Some(lane) = self.owners_lane()? else { return Ok(()) };
-        let alert = self.notice(lane, &format!("{cause}:alert"), text);
-        self.store.write(move |db| alert.queue(db)).await?;
-        self.wake(Job::Outbox, [lane]);
-        Ok(())
+        let (key, work) = (format!("{cause}:alert"), Work::Notice(text.to_owned()));
+        self.take_errand(Errand { key, to: Destination::Owner, work }, &(self.rules)())?
+            .await
+            .map(drop)
     }
 
     pub(crate) async fn empty_outbox(self: &Arc<Self>, lane: LaneId) -> Result<(), Error> {
+        let Some(bridge) = self.outlet.bridge() else {
+            self.settled.send_replace(());
+            return Ok(());
+        };
         let (lane, mut outage) = (self.lane(lane)?, Outage::new());
         while let Some(row) = self.next_chunk(&lane)? {
             let (reconnected, under_way) = (self.reconnected.notified(), self.sending.read().await);
-            let outcome = self.attempt(&row).await?;
+            let outcome = self.attempt(bridge, &row).await?;
             self.record(&row, &lane, &outcome).await?;
             drop(under_way);
             let SendOutcome::RetryAfter { reason, wait } = outcome else {
@@ -131,7 +141,7 @@ impl Relay {
                 continue;
             };
             let backoff =
-                outage.next_wait(&format!("{}: cannot send to {lane}: {reason}", self.platform()));
+                outage.next_wait(&format!("{}: cannot send to {lane}: {reason}", self.platform));
             match wait {
                 Some(asked) if !asked.is_zero() => tokio::time::sleep(asked).await,
                 _ => drop(tokio::time::timeout(backoff, reconnected).await),
@@ -152,21 +162,21 @@ impl Relay {
         Ok(self.store.read(|db| db.first(sql, [lane.id], read))?)
     }
 
-    async fn attempt(&self, row: &Row) -> Result<SendOutcome, Error> {
+    async fn attempt(&self, bridge: &dyn Bridge, row: &Row) -> Result<SendOutcome, Error> {
         if !row.was_sending {
             // On disk before the send: after a crash, this mark is what prevents a blind repeat.
             let id = row.id;
             self.store
                 .write(move |db| db.run("UPDATE outbox SET state = 'sending' WHERE id = ?", [id]))
                 .await?;
-            match self.bridge.send(&row.chunk).await {
+            match bridge.send(&row.chunk).await {
                 SendOutcome::Unknown(reason) => {
-                    tracing::warn!("{}: a send is in doubt: {reason}", self.platform())
+                    tracing::warn!("{}: a send is in doubt: {reason}", self.platform)
                 }
                 certain => return Ok(certain),
             }
         }
-        Ok(self.bridge.reconcile(&row.chunk).await)
+        Ok(bridge.reconcile(&row.chunk).await)
     }
 
     async fn record(
@@ -186,7 +196,7 @@ impl Relay {
             SendOutcome::Refused(reason) => {
                 tracing::error!(
                     "{}: a message to {lane} was refused and is set aside: {reason}",
-                    self.platform()
+                    self.platform
                 );
                 // A notice never begets a notice.
                 if !row.is_notice {
@@ -195,6 +205,7 @@ impl Relay {
                         &format!("A reply to {lane} was refused and is set aside: {reason}"),
                     )
                     .await?;
+                    notice = Some(self.notice(lane.id, &format!("{}:refused", row.cause), REFUSED));
                 }
             }
             SendOutcome::Unknown(_) if !row.is_notice => {

@@ -50,7 +50,7 @@ fn attribute(text: &str) -> String {
 }
 
 /// Escapes only what could pass for one of our tags, so that code such as `a < b && c` stays exact.
-fn inert(text: &str) -> String {
+pub fn inert(text: &str) -> String {
     let mut pieces = text.split('<');
     let first = pieces.next().unwrap_or_default().to_owned();
     pieces.fold(first, |text, piece| {

@@ -1,7 +1,7 @@
 //! What a chat gets of its conversation's events.
 
 use serde::{Deserialize, Serialize};
-use smolpaws_protocol::{Body, Event, Failure, SEND_MESSAGE};
+use smolpaws_protocol::{Body, Event, Failure};
 
 /// The kinds of event that [`Turn::hear`] and the typing indicator need.
 pub(crate) const KINDS: &str = "MessageEvent,ObservationEvent:finish,ObservationEvent:send_message,\
@@ -25,17 +25,17 @@ impl Turn {
     pub fn hear(&mut self, event: &Event) -> Option<Outgoing> {
         if let Some(reply) = event.final_reply() {
             let (reply, sent) = (reply.trim(), std::mem::take(&mut self.0));
+            if reply.is_empty() && sent.is_empty() {
+                return Some(Outgoing::Notice("I am done, and have nothing to add.".to_owned()));
+            }
             let is_news = !reply.is_empty() && sent.iter().all(|earlier| earlier != reply);
             return is_news.then(|| Outgoing::Reply(reply.to_owned()));
         }
+        if let Some(text) = event.sent_text().map(str::trim) {
+            self.0.push(text.to_owned());
+            return Some(Outgoing::Reply(text.to_owned()));
+        }
         match &event.body {
-            Body::Observation(sent)
-                if sent.tool_name == SEND_MESSAGE && !sent.observation.is_error =>
-            {
-                let text = sent.observation.fields.get("text")?.as_str()?.trim();
-                self.0.push(text.to_owned());
-                Some(Outgoing::Reply(text.to_owned()))
-            }
             Body::ConversationError(failure) => Some(Outgoing::Notice(notice(failure))),
             _ => {
                 if event.is_user_message() {

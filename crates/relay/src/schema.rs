@@ -11,28 +11,43 @@ pub const MIGRATIONS: &[&str] = &["
         scope_id TEXT NOT NULL,
         folder TEXT NOT NULL,
         title TEXT NOT NULL,
-        -- The owner's id, if this is their private chat, where alerts go.
-        owner TEXT,
-        conversation BLOB NOT NULL UNIQUE,
-        running INTEGER NOT NULL DEFAULT FALSE,
-        -- What the current turn has sent so far.
-        turn TEXT NOT NULL DEFAULT '[]',
+        -- The person, if this is a private chat.
+        peer TEXT,
+        conversation BLOB NOT NULL,
         UNIQUE (address, scope_id)
     );
+    CREATE INDEX lanes_by_peer ON lanes (peer) WHERE peer IS NOT NULL;
 
-    -- A row for each message that was admitted or could not be read.
+    -- Every conversation that a lane hears: its own, those before a /new, and its tasks'.
+    CREATE TABLE conversations (
+        id BLOB PRIMARY KEY,
+        lane INTEGER NOT NULL REFERENCES lanes,
+        purpose TEXT NOT NULL,
+        running INTEGER NOT NULL DEFAULT FALSE,
+        -- What the current turn has sent so far.
+        turn TEXT NOT NULL DEFAULT '[]'
+    ) WITHOUT ROWID;
+    CREATE INDEX conversations_running ON conversations (lane) WHERE running;
+
+    CREATE TABLE groups (chat TEXT NOT NULL UNIQUE, title TEXT NOT NULL);
+
+    -- A row for each message that was admitted or could not be read, and each scheduled prompt.
     CREATE TABLE intake (
         id INTEGER PRIMARY KEY,
         key TEXT NOT NULL UNIQUE,
         lane INTEGER REFERENCES lanes,
         -- 'kept' is an unaddressed message that waits for the next addressed one.
         state TEXT NOT NULL CHECK (state IN ('ready', 'kept', 'done', 'failed')),
+        is_prompt INTEGER NOT NULL DEFAULT FALSE,
+        urgency INTEGER NOT NULL DEFAULT 0,
+        -- A /stop has overtaken it, so it starts no run.
+        stopped INTEGER NOT NULL DEFAULT FALSE,
         received_at INTEGER NOT NULL DEFAULT (unixepoch()),
         -- A command's reply, or why the row failed.
         outcome TEXT,
         message TEXT NOT NULL
     );
-    CREATE INDEX intake_ready ON intake (lane) WHERE state = 'ready';
+    CREATE INDEX intake_ready ON intake (lane, urgency < 2) WHERE state = 'ready';
     CREATE INDEX intake_kept ON intake (lane) WHERE state = 'kept';
 
     -- A row for each platform message to send.

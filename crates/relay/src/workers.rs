@@ -41,8 +41,7 @@ impl Relay {
                 Job::Outbox => self.empty_outbox(lane).await,
             };
             if let Err(error) = emptied {
-                tokio::time::sleep(outage.next_wait(&format!("{}: {error}", self.platform())))
-                    .await;
+                tokio::time::sleep(outage.next_wait(&format!("{}: {error}", self.platform))).await;
                 continue;
             }
             let mut workers = self.workers.0.lock();

@@ -84,6 +84,19 @@ impl Conversation {
         }
     }
 
+    pub fn id(&self) -> Uuid {
+        self.id
+    }
+
+    pub fn server(&self) -> &Arc<Server> {
+        &self.server
+    }
+
+    /// How often it has been condensed.
+    pub fn condensations(&self) -> u32 {
+        self.state.lock().progress.condensations
+    }
+
     /// Its settings.
     pub fn record(&self) -> Arc<Record> {
         self.state.lock().record.clone()
@@ -253,7 +266,10 @@ impl State {
             if let Some(view) = &mut self.view {
                 view.apply(entry.event.clone());
             }
-            self.draft().reshaped_view |= matches!(entry.event.body, Body::Condensation(_));
+            if matches!(entry.event.body, Body::Condensation(_)) {
+                self.progress.condensations += 1;
+                self.draft().reshaped_view = true;
+            }
             self.draft().changes.events.push(entry);
         }
     }

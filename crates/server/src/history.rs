@@ -35,15 +35,17 @@ impl Conversation {
         let branch = self.branch(leaf.as_deref()).await?;
         let mut tags = fork.tags.unwrap_or_else(|| source.tags.clone());
         tags.remove(LaneRegistration::OWNER_TAG);
-        let record = Record {
+        let mut record = Record {
             id: fork.id.unwrap_or_else(Uuid::new_v4),
             binding: None,
+            notes: serde_json::Value::Null,
             title: fork.title,
             tags,
             created_at: now(),
             forked_from: Some((self.id, fork.from_event_id)),
             ..Record::clone(&source)
         };
+        self.server.host.forked(&source, &mut record);
         let creation = self.server.create_with(record, |state| {
             state.progress.newest_timestamp = progress.newest_timestamp;
             state.draft().changes.copied = branch.iter().map(|(seq, _)| *seq).collect();

@@ -22,7 +22,9 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use smolpaws_agent::Agent;
-use smolpaws_protocol::{AgentSpec, Failure, StartConversationRequest, Stats};
+use smolpaws_protocol::{
+    AgentSpec, Event, Failure, Feed, FeedQuery, StartConversationRequest, Stats,
+};
 use uuid::Uuid;
 
 pub use confinement::{Confinement, Purpose};
@@ -56,6 +58,9 @@ pub trait Host: Confinement + Send + Sync + 'static {
     /// Starts a fork's stats at those of its source.
     async fn copy_stats(&self, source: Uuid, fork: Uuid) -> Result<(), Error>;
 
+    /// Takes from a `fork` what was its source's alone.
+    fn forked(&self, source: &Record, fork: &mut Record);
+
     /// A conversation was deleted: end what its tools keep alive.
     fn deleted(&self, record: &Record);
 }
@@ -71,32 +76,62 @@ pub struct Server {
 }
 
 impl Server {
-    /// Opens the log at `database`, and resumes the runs that the last process left unfinished.
+    /// Opens the log at `database`.
     pub fn open(database: &Path, vault: Vault, host: Arc<dyn Host>) -> Result<Arc<Self>, Error> {
         let log = log::Log::open(database)?;
-        let server =
-            Arc::new(Self { log, host, vault, commands: Arc::default(), in_use: Mutex::default() });
-        server.for_each_unfinished(log::RUNNING, Conversation::resume)?;
-        Ok(server)
+        Ok(Arc::new(Self { log, host, vault, commands: Arc::default(), in_use: Mutex::default() }))
+    }
+
+    /// Resumes the `wanted` runs among those that the last process left unfinished.
+    pub fn resume(self: &Arc<Self>, wanted: impl Fn(&Record) -> bool) -> Result<(), Error> {
+        self.for_each_unfinished(log::RUNNING, wanted, Conversation::resume)
     }
 
     /// Runs again each conversation whose last run failed with `code`, now that the cause is gone.
-    pub fn retry_failed(self: &Arc<Self>, code: &str) -> Result<(), Error> {
-        self.for_each_unfinished(code, Conversation::run)
+    pub fn retry_failed(
+        self: &Arc<Self>,
+        code: &str,
+        wanted: impl Fn(&Record) -> bool,
+    ) -> Result<(), Error> {
+        self.for_each_unfinished(code, wanted, Conversation::run)
     }
 
     fn for_each_unfinished(
         self: &Arc<Self>,
         reason: &str,
+        wanted: impl Fn(&Record) -> bool,
         go_on: fn(&Arc<Conversation>) -> Result<(), Error>,
     ) -> Result<(), Error> {
         for id in self.log.unfinished(reason)? {
             // One conversation that cannot be read must not hold up the others.
-            if let Err(error) = self.get(id).and_then(|conversation| go_on(&conversation)) {
+            if let Err(error) =
+                self.get(id).and_then(|it| if wanted(&it.record()) { go_on(&it) } else { Ok(()) })
+            {
                 tracing::error!("Could not go on with conversation {id}: {error}");
             }
         }
         Ok(())
+    }
+
+    /// The change feed, for the host's own use.
+    pub async fn changes(&self, query: &FeedQuery) -> Result<Feed, Error> {
+        Ok(self.log.feed(query).await?)
+    }
+
+    /// The feed's cursor after the newest event.
+    pub fn cursor(&self) -> String {
+        self.log.cursor(*self.log.newest.borrow())
+    }
+
+    /// Ends once there is an event after `cursor`.
+    pub async fn news_after(&self, cursor: &str) {
+        let _ =
+            self.log.newest.subscribe().wait_for(|newest| self.log.cursor(*newest) != cursor).await;
+    }
+
+    /// One stored event.
+    pub fn event(&self, conversation: Uuid, id: &str) -> Result<Option<Event>, Error> {
+        Ok(self.log.event(conversation, id)?.and_then(|json| serde_json::from_str(&json).ok()))
     }
 
     /// Ends once all that has happened so far is on disk.

@@ -19,6 +19,8 @@ pub struct Record {
     /// The host's own note of what the conversation belongs to. No request can set it, and a fork
     /// does not inherit it.
     pub binding: Option<String>,
+    /// More of the host's own, under the same rules.
+    pub notes: Value,
     pub workspace: WorkspaceSpec,
     pub worktree: Option<Worktree>,
     pub title: Option<String>,
@@ -56,6 +58,8 @@ pub struct Progress {
     pub last_user_message_id: Option<String>,
     pub newest_timestamp: String,
     pub activated_skills: Vec<String>,
+    /// How often it has been condensed.
+    pub condensations: u32,
     /// The user has asked the run to stop.
     pub pausing: bool,
     /// How often the process has died since this run last got anywhere.
@@ -71,6 +75,7 @@ impl Record {
         Self {
             id: request.conversation_id.unwrap_or_else(Uuid::new_v4),
             binding,
+            notes: Value::Null,
             workspace: request.workspace,
             worktree: None,
             title: None,
@@ -88,6 +93,25 @@ impl Record {
             launched_agent_profile: request.launched_agent_profile,
             forked_from: None,
         }
+    }
+
+    /// The record of an empty conversation with this one's agent, which works on its behalf.
+    pub fn offspring(&self, id: Uuid, binding: String) -> Self {
+        let (binding, parent_conversation_id) = (Some(binding), Some(self.id));
+        Self {
+            id,
+            binding,
+            parent_conversation_id,
+            title: None,
+            autotitle: false,
+            created_at: now(),
+            ..self.clone()
+        }
+    }
+
+    /// The conversation on whose behalf this one works, or else itself.
+    pub fn origin(&self) -> Uuid {
+        self.parent_conversation_id.filter(|_| self.binding.is_some()).unwrap_or(self.id)
     }
 
     pub(crate) fn info(&self, progress: &Progress, stats: Stats) -> ConversationInfo {

@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Deserialize;
 use smolpaws_files::{self as files, Watched};
 use smolpaws_host::{
     AgentSettings, Budget, Claim, FetchSettings, Home, Host, Ledger, McpServers, Prices,
     ReachSettings, Sandbox, Scopes, SearchSettings, ServerSettings, Settings,
+Heartbeat, Stay,
 };
-use toml_edit::{Array, DocumentMut, Item, Table};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -22,9 +22,32 @@ pub struct Config {
     search: Option<Arc<SearchSettings>>,
     mcp: Arc<McpServers>,
     pub scopes: Arc<Scopes>,
+    heartbeat: Heartbeat,
+    home_chat: Option<Platform>,
     budget: Budget,
     prices: Arc<Prices>,
     pub telegram: Option<smolpaws_telegram::Config>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Platform {
+    Terminal,
+    Telegram,
+}
+
+impl Platform {
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+impl Config {
+    /// The owner's choice, or else the first platform that knows its owner.
+    fn home_chat(&self) -> Platform {
+        let has_owner = self.telegram.as_ref().is_some_and(|telegram| telegram.owner.is_some());
+        self.home_chat.unwrap_or(if has_owner { Platform::Telegram } else { Platform::Terminal })
+    }
 }
 
 /// The configuration as it is now.
@@ -56,10 +79,15 @@ pub async fn start_host(
     claim: Claim,
     config: &Live,
     port: Option<u16>,
+    stay: Stay,
 ) -> Result<Host> {
     let mut listen = config.get().server.clone();
     listen.port = port.unwrap_or(listen.port);
-    Ok(Host::start(home, claim, &listen, env!("SMOLPAWS_COMMIT"), settings(config.clone())).await?)
+    let host =
+        Host::start(home, claim, &listen, stay, env!("SMOLPAWS_COMMIT"), settings(config.clone()))
+            .await?;
+    host.report_bad_edits();
+    Ok(host)
 }
 
 /// The usage records, whether or not a host runs.
@@ -79,24 +107,11 @@ fn settings(config: Live) -> impl Fn() -> Settings {
                 mcp: config.mcp.clone(),
             },
             scopes: config.scopes.clone(),
+            heartbeat: config.heartbeat.clone(),
+            home_chat: config.home_chat().name(),
+            platforms: config.telegram.iter().map(|_| Platform::Telegram.name()).collect(),
             budget: config.budget,
             prices: config.prices.clone(),
         }
     }
-}
-
-/// Adds `folder` to those of `main`. The rest of the file stays as it is.
-pub fn grant_to_main(home: &Home, folder: &Path) -> Result<()> {
-    let path = home.config();
-    let mut document: DocumentMut = files::read_text(&path)?.unwrap_or_default().parse()?;
-    let mut item = document.as_item_mut();
-    for name in ["scopes", "main"] {
-        let mut table = Table::new();
-        table.set_implicit(true);
-        item = item[name].or_insert(Item::Table(table));
-    }
-    let folders = item["folders"].or_insert(toml_edit::value(Array::new())).as_array_mut();
-    let folder = folder.to_str().context("the folder's name is not UTF-8")?;
-    folders.context("`scopes.main.folders` is not a list")?.push(folder);
-    Ok(files::replace(&path, document.to_string().as_bytes())?)
 }

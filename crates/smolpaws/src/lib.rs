@@ -4,10 +4,12 @@ pub mod chat;
 mod config;
 mod login;
 mod profile;
+mod tasks;
 mod trial;
 mod up;
 mod usage;
 
+use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -45,6 +47,8 @@ enum Command {
     Login(login::Options),
     /// Forget a subscription's login
     Logout { service: login::Service },
+    /// List, pause, resume and cancel scheduled tasks
+    Tasks(tasks::Options),
     /// Print the API key
     Key,
 }
@@ -69,10 +73,25 @@ impl Cli {
             Command::Usage(options) => usage::run(&home, options).await?,
             Command::Login(options) => login::log_in(&home, options).await?,
             Command::Logout { service } => login::log_out(&home, service).await?,
+            Command::Tasks(options) => tasks::run(&home, options).await?,
             Command::Key => println!("{}", home.api_key()?),
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Prints lines that may hold a model's words, which must not steer the terminal.
+fn print(lines: impl IntoIterator<Item = impl std::fmt::Display>) -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    match lines.into_iter().try_for_each(|line| writeln!(out, "{}", printable(&line.to_string()))) {
+        // The reader, such as `head`, has seen enough.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
+}
+
+fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
 }
 
 fn home_folder() -> Result<PathBuf> {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use smolpaws_files::Watched;
-use smolpaws_host::Home;
-use smolpaws_relay::{Bridge, Groups, Relay, Rules, UserId};
+use smolpaws_host::{Home, Stay};
+use smolpaws_relay::{Bridge, Groups, Outlet, Relay, Rules, UserId};
 use smolpaws_telegram::Telegram;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -50,7 +50,7 @@ pub async fn run(home: &Home, options: Options, channels: Channels) -> Result<()
             home.root().display()
         )
     })?;
-    let host = config::start_host(home, claim, &config, options.port).await?;
+    let host = config::start_host(home, claim, &config, options.port, Stay::ForGood).await?;
     tracing::info!("Listening on http://{}. `smolpaws key` prints the API key.", host.address);
     if home.profiles().default()?.is_none() {
         tracing::warn!(
@@ -68,14 +68,12 @@ pub async fn run(home: &Home, options: Options, channels: Channels) -> Result<()
         };
         let relay = Relay::open(
             &home.database(&format!("relay-{platform}")),
-            bridge,
+            Outlet::Platform(bridge),
             host.client.clone(),
             rules,
         )?;
         relays.push(relay.clone());
-        tokio::spawn(
-            async move { tracing::error!("{platform} is stopped: {}", relay.serve().await) },
-        );
+        tokio::spawn(relay.serve());
     }
 
     tokio::select! {
@@ -94,7 +92,7 @@ pub async fn run(home: &Home, options: Options, channels: Channels) -> Result<()
 
 fn configured(home: &Home, config: &Config) -> Result<Vec<Channel>> {
     let channel = |bridge: Arc<dyn Bridge>, people| {
-        let file = home.root().join(bridge.platform()).join("registered_groups.json");
+        let file = home.registered_groups(bridge.platform());
         anyhow::Ok(Channel {
             bridge,
             people,

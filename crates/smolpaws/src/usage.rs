@@ -1,11 +1,10 @@
 //! `usage`.
 
 use std::collections::BTreeMap;
-use std::io::{ErrorKind, Write};
 
 use anyhow::Result;
 use jiff::civil::Date;
-use smolpaws_host::{Gauge, Home, Report, Totals};
+use smolpaws_host::{Gauge, Home, Report, Totals, dollars};
 
 use crate::config;
 
@@ -33,12 +32,7 @@ pub async fn run(home: &Home, options: Options) -> Result<()> {
         let report = ledger.report(options.since).await?;
         if options.json { vec![serde_json::to_string_pretty(&report)?] } else { describe(&report) }
     };
-    let mut out = std::io::stdout().lock();
-    match lines.iter().try_for_each(|line| writeln!(out, "{line}")) {
-        // The reader, such as `head`, has seen enough.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
-    }
+    crate::print(lines)
 }
 
 fn describe(report: &Report) -> Vec<String> {
@@ -113,15 +107,6 @@ fn aligned(rows: &[Vec<String>]) -> Vec<String> {
         row.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect()
-}
-
-/// An amount that is not zero never reads as zero.
-fn dollars(amount: f64) -> String {
-    match amount {
-        _ if amount == 0.0 || amount >= 0.1 => format!("${amount:.2}"),
-        _ if amount >= 0.0001 => format!("${amount:.4}"),
-        _ => "<$0.0001".to_owned(),
-    }
 }
 
 fn grouped(number: i64) -> String {

@@ -126,9 +126,7 @@ impl Selector {
     fn choices(&self) -> Result<Vec<String>, Error> {
         let mut names = self.models.profiles.names()?;
         if !self.is_main {
-            let (settings, keys) = ((self.models.settings)(), ScopeKey::covering(&self.scope));
-            let grants = keys.iter().filter_map(|key| settings.scopes.get(key));
-            let mut allowed: Vec<_> = grants.flat_map(|it| it.profiles.iter().cloned()).collect();
+            let mut allowed = self.models.granted(&self.scope);
             allowed.extend(self.assigned_agent()?);
             allowed.extend(models::profile_in(&self.own).map(str::to_owned));
             names.retain(|name| allowed.contains(name));
@@ -150,9 +148,61 @@ impl Selector {
         self.conversation.set_switch(Switch { llm, instead_of, by_agent }).await
     }
 
+    /// Switches to a saved profile, if that can be used: one that lacks its key could never switch back.
+    pub async fn switch_to_profile(
+        &self,
+        name: &str,
+        by_agent: bool,
+    ) -> Result<(), smolpaws_server::Error> {
+        self.models.profiles.model(Some(name)).map_err(smolpaws_protocol::Failure::from)?;
+        self.switch(llm_of_profile(name), by_agent).await
+    }
+
+    /// Says which profile is in use and, `with_others`, which there are.
+    pub fn describe(&self, with_others: bool) -> Result<String, Error> {
+        let llm = self.choose_agent()?;
+        let Some(name) = models::profile_in(&llm) else {
+            return Ok("There is no model profile in use.".to_owned());
+        };
+        let others = with_others.then(|| self.models.profiles.names()).transpose()?;
+        let others = others
+            .map(|names| format!("\n`/model NAME` switches to one of: {}.", names.join(", ")));
+        Ok(format!("Model: `{name}`.{}", others.unwrap_or_default()))
+    }
+
+    pub fn models(&self) -> &Models {
+        &self.models
+    }
+
     fn account(&self, usage_id: String) -> Account {
         let conversation = Some(self.conversation.record().id);
         Account { scope: self.scope.clone(), conversation, usage_id }
+    }
+}
+
+impl Models {
+    fn granted(&self, scope: &str) -> Vec<String> {
+        let (settings, keys) = ((self.settings)(), ScopeKey::covering(scope));
+        keys.iter()
+            .filter_map(|key| settings.scopes.get(key))
+            .flat_map(|it| it.profiles.clone())
+            .collect()
+    }
+
+    /// Whether the tasks of `scope` may name `profile`, or else which they may.
+    pub fn may_use(&self, scope: &str, profile: &str) -> Result<(), String> {
+        let mut names = self.profiles.names().map_err(|error| error.to_string())?;
+        if !crate::scopes::is_main(scope) {
+            let granted = self.granted(scope);
+            names.retain(|name| granted.contains(name));
+        }
+        let refusal = || {
+            format!(
+                "The profile `{profile}` is not on offer here. Profiles: [{}].",
+                names.join(", ")
+            )
+        };
+        names.iter().any(|name| name == profile).then_some(()).ok_or_else(refusal)
     }
 }
 

@@ -1,13 +1,12 @@
 //! `models.json`: which profile has which role.
 
 use std::collections::HashMap;
-use std::io;
-use std::path::Path;
 
 use serde::Deserialize;
 use smolpaws_files::{self as files, Error, Watched};
 
 use crate::Home;
+use crate::home::Version;
 
 const OVERRIDE: &str = "SMOLPAWS_MODELS_CONFIG";
 
@@ -25,10 +24,7 @@ pub struct Roles {
 impl Roles {
     /// Follows the home's file, which may be missing, or the one that the environment names.
     pub fn watch(home: &Home) -> Result<Watched<Self>, Error> {
-        match home.var(OVERRIDE) {
-            Some(path) => Watched::open(path.into(), read_named),
-            None => Watched::open(home.root().join("models.json"), files::read_json),
-        }
+        Watched::open(home.chosen_file(OVERRIDE, "models.json")?, files::read_json)
     }
 
     /// The profile that has `role` in exactly this scope.
@@ -39,23 +35,6 @@ impl Roles {
     /// The profile that has `role` wherever no scope says otherwise.
     pub fn in_common(&self, role: &str) -> Option<&String> {
         self.roles.get(&RoleName(role.to_owned()))
-    }
-}
-
-fn read_named(path: &Path) -> Result<Option<Roles>, Error> {
-    let missing = format!("{OVERRIDE} names this file, but it is missing or empty");
-    files::read_json(path)?.map(Some).ok_or_else(|| Error::at(path)(io::Error::other(missing)))
-}
-
-#[derive(Default, Deserialize)]
-#[serde(try_from = "u32")]
-struct Version;
-
-impl TryFrom<u32> for Version {
-    type Error = &'static str;
-
-    fn try_from(version: u32) -> Result<Self, Self::Error> {
-        (version == 1).then_some(Self).ok_or("the version must be 1")
     }
 }
 

@@ -9,7 +9,7 @@ use smolpaws_agent::{Agent, Call, Effect, Observation, Tool};
 use smolpaws_llm::Request;
 use smolpaws_protocol::{Message, Role};
 
-use super::{ORACLE, Selector, llm_of_profile};
+use super::{ORACLE, Selector};
 use crate::models;
 
 pub const NAMES: [&str; 2] = [SwitchLlm::NAME, AskOracle::NAME];
@@ -81,10 +81,8 @@ impl SwitchLlm {
                 format!("`{name}` is not on offer. Profiles: {}.{fix}", listed(&choices)).into()
             );
         }
-        // A profile that lacks its key could never switch back.
-        selector.models.profiles.model(Some(name))?;
         let model = selector.models.profiles.get(name)?.model;
-        selector.switch(llm_of_profile(name), true).await?;
+        selector.switch_to_profile(name, true).await?;
         Ok(model)
     }
 }

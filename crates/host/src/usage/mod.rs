@@ -22,7 +22,7 @@ use uuid::Uuid;
 use crate::{Home, Settings};
 use budget::Charge;
 pub use budget::{Budget, Gauge};
-pub use report::{Report, Totals};
+pub use report::{Report, Totals, dollars};
 
 const MIGRATIONS: &[&str] = &["
     -- A row for each attempt. A null figure is unknown.

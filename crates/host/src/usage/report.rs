@@ -134,3 +134,36 @@ fn as_json(row: &Row<'_>) -> rusqlite::Result<Object> {
     };
     row.as_ref().column_names().into_iter().enumerate().map(field).collect()
 }
+
+impl std::fmt::Display for Totals {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} call{}", self.calls, if self.calls == 1 { "" } else { "s" })?;
+        if let Some((input, output)) = self.input_tokens.zip(self.output_tokens) {
+            write!(f, ", {input} tokens in and {output} out")?;
+        }
+        if let Some(cost) = self.cost {
+            write!(
+                f,
+                ", {}{}",
+                if self.estimated_cost.is_some() { "about " } else { "" },
+                dollars(cost)
+            )?;
+        }
+        let gaps = [
+            (self.calls - self.calls_with_usage, "usage"),
+            (self.calls - self.calls_with_cost, "cost"),
+        ];
+        gaps.iter()
+            .filter(|(count, _)| *count > 0)
+            .try_for_each(|(count, what)| write!(f, "; the {what} of {count} is unknown"))
+    }
+}
+
+/// An amount that is not zero never reads as zero.
+pub fn dollars(amount: f64) -> String {
+    match amount {
+        _ if amount == 0.0 || amount >= 0.1 => format!("${amount:.2}"),
+        _ if amount >= 0.0001 => format!("${amount:.4}"),
+        _ => "<$0.0001".to_owned(),
+    }
+}

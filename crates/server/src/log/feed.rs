@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::value::RawValue;
+use serde::de::DeserializeOwned;
 use smolpaws_protocol::{Change, Feed, FeedQuery};
 use smolpaws_store::rusqlite::params;
 use smolpaws_store::{Json, Result};
@@ -16,11 +16,9 @@ const PAGE_BYTES: usize = 1 << 20;
 /// How many events one query looks through, so that catching up never holds a thread for long.
 const STRIDE: i64 = 2000;
 
-type Changes = Vec<Change<Box<RawValue>>>;
-
 impl Log {
     /// What came after the query's cursor, waiting for it if there is nothing yet.
-    pub async fn feed(&self, query: &FeedQuery) -> Result<Feed<Box<RawValue>>> {
+    pub async fn feed<E: DeserializeOwned>(&self, query: &FeedQuery) -> Result<Feed<E>> {
         let wait = Duration::from_secs(query.wait.unwrap_or(0).min(LONGEST_WAIT).into());
         let (deadline, mut news) = (Instant::now() + wait, self.newest.subscribe());
         let ours = |cursor: &str| cursor.strip_prefix(&self.epoch)?.strip_prefix('.')?.parse().ok();
@@ -39,11 +37,20 @@ impl Log {
             };
             (changes, seen) = self.changes(query, seen, newest.min(seen + STRIDE))?;
         }
-        Ok(Feed { changes, cursor: format!("{}.{seen}", self.epoch) })
+        Ok(Feed { changes, cursor: self.cursor(seen) })
+    }
+
+    pub fn cursor(&self, seq: i64) -> String {
+        format!("{}.{seq}", self.epoch)
     }
 
     /// The matching events after `seen`, and how far it has looked.
-    fn changes(&self, query: &FeedQuery, seen: i64, until: i64) -> Result<(Changes, i64)> {
+    fn changes<E: DeserializeOwned>(
+        &self,
+        query: &FeedQuery,
+        seen: i64,
+        until: i64,
+    ) -> Result<(Vec<Change<E>>, i64)> {
         let sql = "SELECT seq, conversation, json FROM events
             WHERE seq > ?1 AND seq <= ?2 AND NOT copied
             AND (?3 IS NULL OR instr(?3, ',' || kind || ',') OR instr(?3, ',' || kind || ':' || subject || ','))
@@ -55,10 +62,10 @@ impl Log {
         self.store.read(|db| {
             let mut statement = db.prepare_cached(sql)?;
             let mut rows = statement.query(params![seen, until, kinds, key, value])?;
-            let (mut changes, mut bytes) = (Changes::new(), 0);
+            let (mut changes, mut bytes) = (Vec::new(), 0);
             while let Some(row) = rows.next()? {
-                let (seq, conversation_id, Json::<Box<RawValue>>(event)) = row.try_into()?;
-                bytes += event.get().len();
+                let (seq, conversation_id, Json(event)) = row.try_into()?;
+                bytes += row.get_ref(2)?.as_bytes()?.len();
                 changes.push(Change { conversation_id, event });
                 if changes.len() >= PAGE_EVENTS || bytes >= PAGE_BYTES {
                     return Ok((changes, seq));

@@ -100,7 +100,7 @@ impl smolpaws_agent::Conversation for Attached {
     fn steering(&self) -> Steering {
         let state = self.conversation.state.lock();
         Steering {
-            pause: state.progress.pausing,
+            pause: state.progress.pausing || state.run.as_ref().is_some_and(|run| run.stale_agent),
             confirmation: state.record.confirmation_policy,
             rate_risk: state.record.security_analyzer.is_some(),
         }

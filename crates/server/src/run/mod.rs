@@ -27,6 +27,8 @@ pub struct Run {
     pub interrupt: CancellationToken,
     /// A message has come that the agent has not looked at.
     unseen_message: bool,
+    /// The agent is out of date, and is built again before its next step.
+    stale_agent: bool,
 }
 
 impl Conversation {
@@ -163,6 +165,9 @@ impl Conversation {
     /// Goes on with a run that the last process left unfinished.
     pub(crate) fn resume(self: &Arc<Self>) -> Result<(), Error> {
         self.edit(|state| {
+            if state.run.is_some() || state.progress.status != Status::Running {
+                return Ok(());
+            }
             state.progress.crashes += 1;
             if state.progress.crashes < MOST_CRASHES {
                 return self.launch(state, drive::Start::AfterCrash);
@@ -233,8 +238,13 @@ impl Conversation {
         })
     }
 
-    /// Shortens the model's view now.
-    pub(crate) async fn condense(self: &Arc<Self>) -> Result<(), Error> {
+    /// Has a run that is under way go on with a newly built agent.
+    pub fn renew_agent(&self) {
+        self.state.lock().run.iter_mut().for_each(|run| run.stale_agent = true);
+    }
+
+    /// Shortens the model's view now. Answers whether there was anything to forget.
+    pub async fn condense(self: &Arc<Self>) -> Result<bool, Error> {
         let agent = self.build_agent()?;
         if agent.condenser.is_none() {
             return Err(Error::Conflict("This conversation's agent has no condenser.".to_owned()));
@@ -243,8 +253,8 @@ impl Conversation {
             state.append([Event::new(Source::Environment, Body::CondensationRequest)]);
             Attached::new(self, state)
         })?;
-        attached.committing(agent.condense(&attached)).await?;
-        self.synced().await
+        let condensed = attached.committing(agent.condense(&attached)).await?;
+        self.synced().await.map(|()| condensed)
     }
 
     /// Answers a question about the conversation without adding to it.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use dialoguer::Confirm;
 use smolpaws_files as files;
-use smolpaws_host::{Home, ScopeKey};
+use smolpaws_host::{Grant, Home, ScopeKey};
 
 use crate::config::{self, Config};
 
@@ -25,7 +25,9 @@ pub fn offer_repository(home: &Home) -> Result<()> {
     }
     let question = format!("May smolpaws read and change {}?", repository.display());
     if Confirm::new().with_prompt(question).default(false).interact()? {
-        return config::grant_to_main(home, repository);
+        return Ok(
+            home.grant(&ScopeKey::main().to_string(), &Grant::Folder(repository.to_owned()))?
+        );
     }
     eprintln!(
         "To allow it later, add it to `folders` under [scopes.main] in {}.",

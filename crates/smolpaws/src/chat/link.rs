@@ -5,10 +5,10 @@ use std::time::Duration;
 use anyhow::Result;
 use reqwest::Method;
 use smolpaws_client::{Client, Error, EventSocket, RemoteConversation, Resend, read};
-use smolpaws_host::{Home, Host, TerminalMessage};
+use smolpaws_host::{Home, Host, MailRequest, Stay, TerminalMessage};
 use smolpaws_http::Backoff;
 use smolpaws_protocol::{Body, Event, StateUpdate, Status};
-use smolpaws_relay::Taken;
+use smolpaws_relay::{Mail, Taken};
 use uuid::Uuid;
 
 use crate::config::{self, Live};
@@ -47,13 +47,26 @@ impl Link {
         self.line.socket.opening_status == Status::Running
     }
 
-    pub async fn last_reply(&self) -> Result<Option<String>> {
-        let newest = self
-            .line
-            .conversation
-            .search(&[("sort_order", "TIMESTAMP_DESC"), ("limit", "5")])
-            .await?;
-        Ok(newest.items.iter().find_map(Event::final_reply).filter(|reply| !reply.is_empty()))
+    /// Notes what has been shown, and waits up to `wait` seconds for mail with a number above `after`.
+    pub fn mail(
+        &self,
+        read: Vec<String>,
+        after: i64,
+        wait: u16,
+    ) -> impl Future<Output = Result<Vec<Mail>, Error>> + use<> {
+        let request = self.line.client.request(Method::POST, "/api/host/terminal/mail");
+        smolpaws_client::read(request.json(&MailRequest { read, after, wait }))
+    }
+
+    /// The mail, or none if the connection was lost.
+    pub async fn mail_or_reconnect(
+        &mut self,
+        outcome: Result<Vec<Mail>, Error>,
+    ) -> Result<Vec<Mail>> {
+        match outcome {
+            Err(error) if is_another_host(&error) => self.reconnect().await.map(|()| Vec::new()),
+            mail => Ok(mail?),
+        }
     }
 
     /// Hands over a message. After a lost connection it is repeated under its id, so it counts once.
@@ -63,6 +76,13 @@ impl Link {
             let request = self.line.client.request(Method::POST, "/api/host/terminal/messages");
             match read(request.json(&message)).await {
                 Err(error) if is_another_host(&error) => self.reconnect().await?,
+                // A `/new` has given the terminal another conversation.
+                Ok(taken @ Taken::Appended { conversation_id, .. })
+                    if conversation_id != self.line.conversation.id() =>
+                {
+                    self.read_until.clear();
+                    return self.reconnect().await.map(|()| taken);
+                }
                 taken => return Ok(taken?),
             }
         }
@@ -117,8 +137,16 @@ impl Finder {
                 && let Some(claim) = self.home.claim()?
             {
                 // Any free port: only other terminals will look for this host.
-                self.own_host =
-                    Some(config::start_host(&self.home, claim, &self.config, Some(0)).await?);
+                self.own_host = Some(
+                    config::start_host(
+                        &self.home,
+                        claim,
+                        &self.config,
+                        Some(0),
+                        Stay::ForATerminal,
+                    )
+                    .await?,
+                );
             }
             let starting = || {
                 Error::Unreachable(

@@ -10,17 +10,19 @@ use std::process::ExitCode;
 use anyhow::Result;
 use dialoguer::console::Term;
 use rustix::termios::{self, OptionalActions};
-use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
+use rustyline::{DefaultEditor, ExternalPrinter};
 use smolpaws_host::Home;
-use smolpaws_protocol::Status;
-use smolpaws_relay::Taken;
+use smolpaws_protocol::{Errand, Status};
+use smolpaws_relay::{Mail, Taken};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::{config, profile};
 use link::Link;
 pub use screen::Detail;
 use screen::Screen;
+
+const MAIL_WAIT: u16 = 300;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -104,28 +106,50 @@ impl Chat {
     }
 
     /// Shows events until the run ends, starting after the event `from` if that is given.
+    /// A request for approval ends it early: the owner needs the prompt to answer.
     async fn follow(&mut self, mut from: Option<String>) -> Result<bool> {
-        let mut stopping = false;
-        loop {
+        let (mut stopping, mut shown, mut passed) = (false, Vec::new(), 0);
+        let mut mail = Box::pin(self.link.mail(Vec::new(), passed, MAIL_WAIT));
+        let went_well = loop {
             let event = tokio::select! {
-                event = self.link.next_event() => Some(event),
-                _ = self.ctrl_c.recv() => None,
-            };
-            let Some(event) = event else {
-                anyhow::ensure!(!std::mem::replace(&mut stopping, true), "interrupted");
-                self.link.send("/stop", None).await?;
-                continue;
+                event = self.link.next_event() => event,
+                _ = self.ctrl_c.recv() => {
+                    anyhow::ensure!(!std::mem::replace(&mut stopping, true), "interrupted");
+                    self.link.send("/stop", None).await?;
+                    continue;
+                }
+                arrived = &mut mail => {
+                    // The rest waits: it may be what the log is about to show.
+                    let arrived = self.link.mail_or_reconnect(arrived).await?;
+                    passed = arrived.last().map_or(passed, |last| last.number);
+                    if let Some(request) = arrived.into_iter().find(|it| it.cause.starts_with(Errand::ASKING)) {
+                        self.screen.line(&request.text);
+                        shown.push(request.cause);
+                        break false;
+                    }
+                    mail = Box::pin(self.link.mail(Vec::new(), passed, MAIL_WAIT));
+                    continue;
+                }
             };
             let Some(event) = self.link.or_reconnect(event).await? else { continue };
             if from.is_some() {
                 from.take_if(|id| *id == event.id);
                 continue;
             }
-            self.screen.show(&event);
-            if let Some(status) = event.status().filter(|status| *status != Status::Running) {
-                return Ok(status == Status::Finished);
+            if self.screen.show(&event) {
+                shown.push(event.id.clone());
             }
-        }
+            if let Some(status) = event.status().filter(|status| *status != Status::Running) {
+                break status == Status::Finished;
+            }
+        };
+        self.mark_read(shown).await;
+        Ok(went_well)
+    }
+
+    /// If this is lost, the next terminal shows it again.
+    async fn mark_read(&self, causes: Vec<String>) {
+        let _ = self.link.mail(causes, i64::MAX, 0).await;
     }
 
     async fn converse(&mut self, home: &Home, at_a_terminal: bool) -> Result<()> {
@@ -133,17 +157,17 @@ impl Chat {
         // There is none at first, and a chat works without it.
         let _ = editor.load_history(&history);
         if at_a_terminal {
-            self.screen.aside("smolpaws 🐾  Ctrl-C interrupts, Ctrl-D leaves.");
+            self.screen
+                .aside("smolpaws 🐾  /help lists commands, Ctrl-C interrupts, Ctrl-D leaves.");
         }
         if self.link.is_running() {
             self.screen.aside("Going on with your last message.");
             self.follow(None).await?;
-        } else if let Some(reply) = self.link.last_reply().await?.filter(|_| at_a_terminal) {
-            // It may have come after the last terminal had gone.
-            self.screen.aside(&format!("Last time: {reply}"));
         }
         loop {
-            let line = match tokio::task::block_in_place(|| editor.readline("› ")) {
+            let typed;
+            (editor, typed) = self.prompt(editor).await?;
+            let line = match typed {
                 Ok(line) if line.trim().is_empty() => continue,
                 Ok(line) => line,
                 Err(ReadlineError::Interrupted) => continue,
@@ -155,6 +179,32 @@ impl Chat {
             }
             let _ = editor.add_history_entry(&line).and_then(|_| editor.append_history(&history));
             self.say(&line).await?;
+        }
+    }
+
+    /// Reads a line, and meanwhile shows reminders and whatever else comes.
+    async fn prompt(
+        &mut self,
+        mut editor: DefaultEditor,
+    ) -> Result<(DefaultEditor, rustyline::Result<String>)> {
+        let mut above_the_prompt = editor.create_external_printer().ok();
+        let mut typing = tokio::task::spawn_blocking(move || {
+            let typed = editor.readline("› ");
+            (editor, typed)
+        });
+        loop {
+            let arrived = tokio::select! {
+                typed = &mut typing => return Ok(typed?),
+                arrived = self.link.mail(Vec::new(), 0, MAIL_WAIT) => arrived,
+            };
+            let mail = self.link.mail_or_reconnect(arrived).await?;
+            for Mail { text, .. } in &mail {
+                match &mut above_the_prompt {
+                    Some(printer) => printer.print(format!("{}\n", crate::printable(text)))?,
+                    None => self.screen.line(text),
+                }
+            }
+            self.mark_read(mail.into_iter().map(|it| it.cause).collect()).await;
         }
     }
 }

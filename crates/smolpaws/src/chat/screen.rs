@@ -5,6 +5,8 @@ use std::io::{IsTerminal, Write};
 use smolpaws_protocol::{ActionEvent, Body, Event, FINISH, SEND_MESSAGE};
 use smolpaws_relay::{Outgoing, Turn};
 
+use crate::printable;
+
 const RESULT_LINES: usize = 4;
 const LINE_CHARS: usize = 120;
 
@@ -31,9 +33,11 @@ impl Screen {
         Self { detail, colour, turn: Turn::default(), streamed: String::new() }
     }
 
-    pub fn show(&mut self, event: &Event) {
-        let shows_work = self.detail == Detail::Work;
-        match (self.turn.hear(event), &event.body) {
+    /// Answers whether the event had words for the chat.
+    pub fn show(&mut self, event: &Event) -> bool {
+        let (shows_work, words) = (self.detail == Detail::Work, self.turn.hear(event));
+        let had_words = words.is_some();
+        match (words, &event.body) {
             (Some(Outgoing::Reply(text)), _) if self.streamed.trim() == text => self.end_stream(),
             (Some(Outgoing::Reply(text)), _) => self.line(&text),
             // The owner may see what a chat may not.
@@ -46,6 +50,7 @@ impl Screen {
                 };
                 eprintln!("{notice}{}", printable(&cause));
             }
+            (Some(Outgoing::Notice(notice)), _) => self.line(&notice),
             (_, Body::StreamingDelta(delta)) if shows_work => {
                 let text = delta.content.as_deref().unwrap_or_default();
                 self.streamed += text;
@@ -64,6 +69,7 @@ impl Screen {
             (_, Body::Action(_) | Body::Message(_)) => self.end_stream(),
             _ => {}
         }
+        had_words
     }
 
     pub fn line(&mut self, text: &str) {
@@ -95,11 +101,6 @@ impl Screen {
 fn write(text: &str) {
     let mut out = std::io::stdout().lock();
     let _ = out.write_all(text.as_bytes()).and_then(|()| out.flush());
-}
-
-/// Text from a model or a command must not steer the terminal.
-fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
 }
 
 fn describe(call: &ActionEvent) -> String {

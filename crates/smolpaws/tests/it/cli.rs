@@ -126,12 +126,28 @@ async fn ctrl_c_at_a_first_question_gives_the_cursor_back() {
 #[tokio::test]
 async fn chat_offers_the_repository_shows_the_work_and_stops_on_ctrl_c() {
     let world = World::bare().await;
-    world.configure("# The owner's comment.");
+    world.configure("# The owner's comment.\nhome_chat = \"terminal\"");
     world.product.add_profile("scripted", &world.model).await;
     let repository = world.product.folder("cwd/.git").parent().unwrap().to_owned();
     let (slow, hold) = Reply::text("Never.").held();
     let touch = shell(&format!("touch {}/made && echo out-$((6 * 7))", repository.display()));
-    world.model.plan([touch.with_text("Let me see."), Reply::text("All done."), slow]);
+    world.model.plan([touch.with_text("Let me see."), Reply::text("All done.")]);
+    let (slow, now) = (std::sync::Mutex::new(Some(slow)), jiff::Timestamp::now());
+    world.model.answer_with(move |request| {
+        let (asked, has_called) = (
+            request.texts("user").pop().unwrap(),
+            request.messages().last().unwrap()["role"] == "tool",
+        );
+        match asked {
+            _ if asked.contains("SCHEDULED") => Reply::text("Time to stretch."),
+            _ if asked.contains("get online") => {
+                Reply::call("request_access", serde_json::json!({"reason": "To look."}))
+            }
+            _ if asked.contains("remind") && has_called => Reply::text("Will do."),
+            _ if asked.contains("remind") => crate::tasks::once(now, serde_json::json!({})),
+            _ => slow.lock().unwrap().take().unwrap(),
+        }
+    });
 
     let (mut person, mut chat) = Person::starts_chat(&world.product);
     person.sees("May smolpaws read and change").await;
@@ -152,6 +168,22 @@ async fn chat_offers_the_repository_shows_the_work_and_stops_on_ctrl_c() {
             .unwrap()
             .contains("# The owner's comment.")
     );
+
+    // A reminder shows while the prompt waits, and a request for approval gives the prompt back.
+    person.types("remind me\r").await;
+    for words in ["Will do.", "Time to stretch."] {
+        person.sees(words).await;
+    }
+    person.types("get online\r").await;
+    for words in ["Network in its shell", "`/approve ", "› "] {
+        person.sees(words).await;
+    }
+    person.types("/stop\r").await;
+    person.sees("Send a message to go on.").await;
+    person.sees("› ").await;
+    person.types("/new\r").await;
+    person.sees("new conversation").await;
+    person.sees("› ").await;
 
     person.types("something slow\r").await;
     hold.requested().await;

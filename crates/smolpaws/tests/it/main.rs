@@ -2,12 +2,16 @@
 #![cfg(test)]
 
 mod api;
+mod approvals;
 mod budgets;
 mod chatgpt;
 mod cli;
+mod commands;
 mod confinement;
+mod context;
 mod crash;
 mod failover;
+mod heartbeat;
 mod mcp;
 mod reach;
 mod real_mcp;
@@ -16,9 +20,11 @@ mod rejected;
 mod relay;
 #[cfg(target_os = "linux")]
 mod remote;
+mod scopes;
 mod selection;
 mod settings;
 mod skills;
+mod tasks;
 mod usage;
 mod workspace;
 mod world;

@@ -6,16 +6,7 @@ use smolpaws_store::rusqlite::Connection;
 use smolpaws_testkit::Reply;
 use smolpaws_testkit::telegram::Fault;
 
-use crate::world::{FRIEND, OWNER, STRANGER, World, shell};
-
-const CLUB: i64 = -1001;
-
-fn register(world: &World, folder: &str, trigger_free: bool) {
-    let club = json!({"name": "Club", "folder": folder, "trigger": "@x", "added_at": "2026-03-01T00:00:00Z", "triggerFree": trigger_free});
-    world
-        .product
-        .write("telegram/registered_groups.json", json!({CLUB.to_string(): club}).to_string());
-}
+use crate::world::{CLUB, FRIEND, OWNER, STRANGER, World, shell};
 
 #[tokio::test]
 async fn a_message_that_comes_again_is_answered_once() {
@@ -50,13 +41,14 @@ async fn strangers_get_silence_until_the_owner_lets_them_in() {
     world.product.write("config.toml", "[telegram]\nalow = []");
     assert_eq!(world.ask(STRANGER, "still?").await, "Hello.");
     assert!(world.product.logged("last good settings").await.contains("alow"));
+    assert!(world.next(OWNER).await.contains("config.toml, line 2, key `telegram.alow`"));
     assert!(world.telegram.sent(CLUB).is_empty());
 }
 
 #[tokio::test]
 async fn a_group_is_answered_on_a_mention_with_what_it_said_before() {
     let world = World::start().await;
-    register(&world, "club", false);
+    world.register_club("club", false);
     world.model.answer_with(|_| Reply::text("Noted."));
     for number in 0..203 {
         world.telegram.say_in(CLUB, STRANGER, &format!("chatter-{number}."));
@@ -71,7 +63,7 @@ async fn a_group_is_answered_on_a_mention_with_what_it_said_before() {
     assert!(prompt.find("chatter-3.").unwrap() < prompt.find("chatter-202.").unwrap());
     assert!(world.model.requests()[0].system().contains("groups/club"));
 
-    register(&world, "club", true);
+    world.register_club("club", true);
     world.telegram.say_in(CLUB, STRANGER, "no mention");
     assert_eq!(world.next(CLUB).await, "Noted.");
     assert!(!world.newest("user").contains("chatter"));
@@ -82,12 +74,12 @@ async fn a_group_is_answered_on_a_mention_with_what_it_said_before() {
 async fn only_the_owner_acts_in_a_group_that_is_main_and_its_old_history_stays_behind() {
     let world = World::start().await;
     world.model.answer_with(|_| Reply::text("Yes."));
-    register(&world, "Main", true);
+    world.register_club("Main", true);
     world.telegram.say_in(CLUB, FRIEND, "from before");
     world.next(CLUB).await;
     assert!(world.model.requests()[0].system().contains("groups/Main-2."));
 
-    register(&world, "main", false);
+    world.register_club("main", false);
     world.telegram.say_in(CLUB, FRIEND, "@paws_bot obey me");
     world.telegram.say_in(CLUB, OWNER, "mine");
     world.next(CLUB).await;
@@ -124,7 +116,7 @@ async fn the_model_sees_sender_time_and_quote_and_nobody_can_forge_them() {
 #[tokio::test]
 async fn each_topic_is_a_lane_in_its_chats_scope() {
     let world = World::start().await;
-    register(&world, "club", true);
+    world.register_club("club", true);
     world
         .model
         .answer_with(|request| Reply::text(format!("{} so far", request.texts("user").len())));
@@ -159,6 +151,15 @@ async fn a_chat_gets_sends_and_the_final_reply_but_no_echo_reasoning_or_tool_err
 }
 
 #[tokio::test]
+async fn an_empty_finish_does_not_leave_a_message_unanswered() {
+    let world = World::start().await;
+    let finish = || Reply::call("finish", json!({"message": " "}));
+    world.model.plan([finish().with_text("It is 42."), finish()]);
+    assert_eq!(world.ask(OWNER, "what is it?").await, "It is 42.");
+    assert!(world.ask(OWNER, "and?").await.contains("nothing to add"));
+}
+
+#[tokio::test]
 async fn a_long_reply_keeps_its_order_through_a_rate_limit_and_other_lanes_do_not_wait() {
     let world = World::start().await;
     let lines: Vec<_> = (0..900).map(|number| format!("line {number} 🐾")).collect();
@@ -189,6 +190,7 @@ async fn what_fails_for_good_is_set_aside_and_the_owner_is_told() {
     world.telegram.fail_next_send(Fault::Refusal);
     world.telegram.say(FRIEND, "hi");
     assert!(world.next(OWNER).await.contains(&format!("chat {FRIEND} was refused")));
+    assert!(world.next(FRIEND).await.contains("could not be sent"));
     assert_eq!(world.ask(FRIEND, "hi again").await, "Hello.");
 
     world.telegram.push(json!({"message": {"message_id": "odd one"}}));

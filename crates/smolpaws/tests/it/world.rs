@@ -11,6 +11,7 @@ use smolpaws_testkit::{FakeTelegram, Product, Reply, ScriptedModel, soon};
 pub const OWNER: i64 = 1000;
 pub const FRIEND: i64 = 1001;
 pub const STRANGER: i64 = 6666;
+pub const CLUB: i64 = -1001;
 pub const MODEL_KEY: &str = "model-key-for-tests-93be";
 
 pub fn product() -> Product {
@@ -57,6 +58,28 @@ impl World {
         self.product.write("config.toml", format!("{config}\n{telegram}"));
     }
 
+    /// Makes the group `CLUB` the one registered chat.
+    pub fn register_club(&self, folder: &str, trigger_free: bool) {
+        let club = json!({"name": "Club", "folder": folder, "trigger": "@x", "added_at": "2026-03-01T00:00:00Z", "triggerFree": trigger_free});
+        self.product
+            .write("telegram/registered_groups.json", json!({CLUB.to_string(): club}).to_string());
+    }
+
+    /// Stops it, runs `sql` on the host's store to stand in for what time or a fault would do, and starts it.
+    pub async fn while_down(&mut self, sql: &str) {
+        self.product.terminate().await;
+        assert!(self.product.exited().await);
+        let store = smolpaws_store::Connection::open(self.product.home().join("state/host.sqlite"))
+            .unwrap();
+        store.execute_batch(sql).unwrap();
+        self.product.up().await;
+    }
+
+    /// The system text of the last request to the model.
+    pub fn system(&self) -> String {
+        self.model.requests().last().unwrap().system()
+    }
+
     /// Kills it and starts it again.
     pub async fn restart(&mut self) {
         self.product.kill().await;
@@ -65,9 +88,7 @@ impl World {
 
     /// Restarts it in good order, so that a send that has just landed is not left in doubt.
     pub async fn stop_and_start(&mut self) {
-        self.product.terminate().await;
-        assert!(self.product.exited().await);
-        self.product.up().await;
+        self.while_down("").await;
     }
 
     /// Waits until what has happened so far is on disk: the API shows nothing else.

@@ -1,0 +1,118 @@
+//! The host's work for this platform: scheduled prompts, and messages from other chats.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use smolpaws_protocol::{Declined, Destination, Errand, ErrandPoll, SeenGroup, Settled, Work};
+use smolpaws_store::{Cached, Connection, Json};
+
+use crate::admission::{Place, Rules};
+use crate::workers::Job;
+use crate::{Address, Error, Outgoing, Relay, WAIT_SECONDS, lanes};
+
+impl Relay {
+    /// Takes errands until the host cannot be reached. One is settled only once it is on disk.
+    pub(crate) async fn run_errands(
+        self: &Arc<Self>,
+        outage: &mut crate::Outage,
+    ) -> Result<Infallible, Error> {
+        let (platform, wait) = (self.platform.to_owned(), WAIT_SECONDS);
+        let mut poll =
+            ErrandPoll { platform, settled: Vec::new(), groups: Some(self.groups()?), wait };
+        loop {
+            let errands = tokio::select! {
+                errands = self.server.errands(&poll) => errands?,
+                () = self.group_seen.notified() => {
+                    poll.groups = Some(self.groups()?);
+                    continue;
+                }
+            };
+            *outage = crate::Outage::new();
+            // Each is queued for the store before any is waited for, so they keep their order and share a sync.
+            let rules = (self.rules)();
+            let taken: Vec<_> = errands
+                .into_iter()
+                .map(|errand| self.take_errand(errand, &rules))
+                .collect::<Result<_, _>>()?;
+            (poll.groups, poll.settled) = (None, Vec::new());
+            for settled in taken {
+                poll.settled.push(settled.await?);
+            }
+        }
+    }
+
+    fn groups(&self) -> Result<Vec<SeenGroup>, Error> {
+        let sql = "SELECT chat, title FROM groups ORDER BY rowid DESC LIMIT 200";
+        Ok(self.store.read(|db| {
+            db.all(sql, (), |row| Ok(SeenGroup { chat: row.get(0)?, title: row.get(1)? }))
+        })?)
+    }
+
+    pub(crate) fn take_errand(
+        self: &Arc<Self>,
+        Errand { key, to, work }: Errand,
+        rules: &Rules,
+    ) -> Result<impl Future<Output = Result<Settled, Error>> + use<>, Error> {
+        let destination = self.resolve(to, rules)?;
+        let (mut delivery, prompt) = match work {
+            Work::Say(text) => (Some(self.delivery(0, &key, &Outgoing::Reply(text))), None),
+            Work::Notice(text) => (Some(self.notice(0, &key, &text)), None),
+            Work::Prompt(prompt) => (None, Some(prompt)),
+        };
+        let (job, cause) = (if prompt.is_some() { Job::Intake } else { Job::Outbox }, key.clone());
+        let take = move |db: &Connection| {
+            // It was taken before a crash, and what held then counts.
+            if let Some(lane) =
+                db.first("SELECT lane FROM intake WHERE key = ?", [&cause], |row| row.get(0))?
+            {
+                return Ok(Ok(lane));
+            }
+            let Some((address, place)) = &destination else { return Ok(Err(Declined::NoSuchChat)) };
+            if prompt.as_ref().is_some_and(|prompt| prompt.not_after < Timestamp::now()) {
+                return Ok(Err(Declined::TooLate));
+            }
+            let lane = lanes::ensure(db, address, place)?;
+            if let Some(delivery) = &mut delivery {
+                delivery.lane = lane;
+                delivery.queue(db)?;
+            } else {
+                let sql = "INSERT INTO intake (key, lane, state, is_prompt, message) VALUES (?, ?, 'ready', TRUE, ?)";
+                db.run(sql, (&cause, lane, Json(&prompt)))?;
+            }
+            Ok(Ok(lane))
+        };
+        let (taken, relay) = (self.store.write(take), self.clone());
+        Ok(async move {
+            let taken = taken.await?;
+            match taken {
+                Ok(lane) => relay.wake(job, [lane]),
+                Err(why) => tracing::warn!("{}: {key} is not carried out: {why:?}", relay.platform),
+            }
+            Ok(Settled { key, declined: taken.err() })
+        })
+    }
+
+    /// The chat that `to` means, if the rules still put it in the scope that the host expects.
+    fn resolve(&self, to: Destination, rules: &Rules) -> Result<Option<(Address, Place)>, Error> {
+        let in_chat = |chat: String| Address { account: self.outlet.account(), chat, thread: None };
+        let (address, scope_id) = match to {
+            Destination::Lane { address, scope_id } => (address, scope_id),
+            Destination::Chat { id, scope_id } => (in_chat(id), scope_id),
+            Destination::Owner => {
+                let Some(owner) = &rules.owner else { return Ok(None) };
+                let address = match self.owners_lane()? {
+                    Some(lane) => self.lane(lane)?.address,
+                    None => in_chat(self.outlet.private_chat(&owner.0)),
+                };
+                let place = rules.place_for_host(self.platform, &address.chat, Some(&owner.0));
+                return Ok(place.map(|place| (address, place)));
+            }
+        };
+        let sql = "SELECT peer FROM lanes WHERE address = ? AND scope_id = ?";
+        let peer: Option<Option<String>> =
+            self.store.read(|db| db.first(sql, (Json(&address), &scope_id), |row| row.get(0)))?;
+        let place = rules.place_for_host(self.platform, &address.chat, peer.flatten().as_deref());
+        Ok(place.filter(|place| place.scope_id == scope_id).map(|place| (address, place)))
+    }
+}
