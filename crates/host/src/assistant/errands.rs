@@ -55,9 +55,14 @@ impl Assistant {
         self.commit(move |db| post(db, &key, &chat, Work::Notice(text.clone()))).await
     }
 
-    /// Tells the owner, in the home chat.
+    /// Shows the owner `text` as it is, in the home chat.
     pub async fn alert(self: &Arc<Self>, text: String) -> Result<()> {
-        self.notify(format!("alert:{}", uuid::Uuid::new_v4()), self.home_chat(), text).await
+        self.notify(
+            format!("alert:{}", uuid::Uuid::new_v4()),
+            self.home_chat(),
+            super::verbatim(&text),
+        )
+        .await
     }
 
     /// Takes note of what a relay has settled, and waits until there is more for it.

@@ -232,7 +232,9 @@ async fn a_mistake_in_the_file_is_named_and_the_last_good_roles_stay() {
     assign(&world, json!({"roles": {"agent": "big"}}));
     assert_eq!(world.ask(OWNER, "Who?").await, "big");
     assign(&world, json!({"scopes": {"main": {"agent": "scripted"}}}));
-    assert_eq!(world.ask(OWNER, "Who?").await, "big");
+    let mut said = [world.ask(OWNER, "Who?").await, world.next(OWNER).await];
+    said.sort_by_key(String::len);
+    assert!(said[0] == "big" && said[1].contains("such as `telegram:main`"), "{said:?}");
     world.product.logged("such as `telegram:main`").await;
 
     world.product.terminate().await;
