@@ -7,9 +7,8 @@ use anyhow::Result;
 use serde::Deserialize;
 use smolpaws_files::{self as files, Watched};
 use smolpaws_host::{
-    AgentSettings, Budget, Claim, FetchSettings, Home, Host, Ledger, McpServers, Prices,
-    ReachSettings, Sandbox, Scopes, SearchSettings, ServerSettings, Settings,
-Heartbeat, Stay,
+    AgentSettings, Budget, Claim, FetchSettings, Heartbeat, Home, Host, Ledger, McpServers, Prices,
+    ReachSettings, Sandbox, Scopes, SearchSettings, ServerSettings, Settings, Stay,
 };
 
 #[derive(Default, Deserialize)]
