@@ -205,7 +205,7 @@ impl Failed {
             Kind::Overflow | Kind::TooLarge => Error::ContextOverflow(told),
             Kind::Rejected(what) => Error::Rejected { what, message: told },
             Kind::CutOff(Cut::Limit) => Error::CutOff(told + " `maxOutputTokens` sets it."),
-            Kind::CutOff(Cut::Filter) => Error::CutOff(told),
+            Kind::CutOff(_) => Error::CutOff(told),
             Kind::BadRequest => Error::BadRequest(told),
             Kind::WrongAddress => Error::BadRequest(
                 told + " Check the model's name and the base URL, which often ends in /v1.",

@@ -69,6 +69,8 @@ pub(crate) enum Progress {
 pub(crate) enum Cut {
     Limit,
     Filter,
+    /// A filter that goes on refusing for as long as the history stays as it is.
+    Refusal,
 }
 
 impl Cut {
@@ -76,17 +78,18 @@ impl Cut {
     pub fn settle(self, reply: &mut Message) -> Result<StreamingDelta, Failed> {
         let cause = match self {
             Self::Limit => "the output limit",
-            Self::Filter => "the provider's content filter",
+            Self::Filter | Self::Refusal => "the provider's content filter",
         };
+        // Then it is the request that the filter minds, and asking for less would not help.
+        let is_empty = reply.content.is_empty() && reply.tool_calls.is_empty();
+        if self == Self::Refusal || self == Self::Filter && is_empty {
+            return Err(Failed::new(Kind::Rejected(Material::Text), "withheld its reply", cause));
+        }
         match reply.content.last_mut() {
             Some(Content::Text { text, .. }) if reply.tool_calls.is_empty() => {
                 let note = format!("\n\n[Cut off by {cause}.]");
                 text.push_str(&note);
                 Ok(said(note))
-            }
-            // It is the request that the filter minds, so asking for less would not help.
-            None if self == Self::Filter && reply.tool_calls.is_empty() => {
-                Err(Failed::new(Kind::Rejected(Material::Text), "withheld its reply", cause))
             }
             _ => Err(Failed::new(Kind::CutOff(self), format!("cut off the reply at {cause}"), "")),
         }

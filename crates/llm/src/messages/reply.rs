@@ -54,7 +54,7 @@ impl Assemble for Reply {
     fn cut(&self) -> Option<Cut> {
         match self.stop_reason.as_str() {
             "max_tokens" | "model_context_window_exceeded" => Some(Cut::Limit),
-            "refusal" => Some(Cut::Filter),
+            "refusal" => Some(Cut::Refusal),
             _ => None,
         }
     }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use smolpaws_llm::{Error, Material, Profile};
+use smolpaws_llm::{Error, Format, Material, Profile};
 use smolpaws_protocol::{Content, Failure, Message, Role};
 
 use crate::support::*;
@@ -163,4 +163,13 @@ async fn a_filter_blames_the_text_and_a_vague_refusal_a_new_image() {
     let vague = || refusal(400, "Request contains an invalid argument.");
     assert_eq!(blamed(vague(), &history[..1]).await, Some(Material::Images));
     assert_eq!(blamed(vague(), &history).await, None);
+}
+
+#[tokio::test]
+async fn claudes_refusal_blames_the_text_even_after_its_first_words() {
+    let refusal =
+        json!({ "content": [{ "type": "text", "text": "Well," }], "stop_reason": "refusal" });
+    let server = Server::start([Answer::json(200, refusal)]).await;
+    let error = ask(&Profile { format: Some(Format::Messages), ..server.retrying(0) }).await;
+    assert!(matches!(error, Err(Error::Rejected { what: Material::Text, .. })), "{error:?}");
 }
