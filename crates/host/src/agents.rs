@@ -46,7 +46,7 @@ impl Agents {
     ) -> Result<Self, Error> {
         let (profiles, scopes) = (home.profiles(), Registry::open(home.clone())?);
         let assistant = Assistant::open(&home, settings.clone(), scopes.clone())?;
-        let models = Arc::new(Models::open(&home, settings.clone())?);
+        let models = Arc::new(Models::open(&home, settings.clone(), assistant.clone())?);
         let skills = Skills::new(home.root());
         Ok(Self {
             reach: Reach::new(home.clone()),

@@ -7,6 +7,7 @@ use smolpaws_files::Watched;
 use smolpaws_llm::{Error, Failover, Model, Outages, Profiles, Request, Response};
 use smolpaws_protocol::LlmSpec;
 
+use crate::assistant::Assistant;
 use crate::configuration::llm;
 use crate::selection::Roles;
 use crate::{Account, Home, Ledger, Settings};
@@ -20,6 +21,7 @@ pub struct Models {
     pub roles: Watched<Roles>,
     pub ledger: Ledger,
     pub settings: Arc<dyn Fn() -> Settings + Send + Sync>,
+    pub assistant: Arc<Assistant>,
     outages: Arc<Outages>,
 }
 
@@ -27,9 +29,17 @@ impl Models {
     pub fn open(
         home: &Home,
         settings: Arc<dyn Fn() -> Settings + Send + Sync>,
+        assistant: Arc<Assistant>,
     ) -> Result<Self, crate::Error> {
         let (roles, ledger) = (Roles::watch(home)?, Ledger::open(home, settings.clone())?);
-        Ok(Self { profiles: home.profiles(), roles, ledger, settings, outages: Arc::default() })
+        Ok(Self {
+            profiles: home.profiles(),
+            roles,
+            ledger,
+            settings,
+            assistant,
+            outages: Arc::default(),
+        })
     }
 
     /// The model that `spec` names, metered on `account`.

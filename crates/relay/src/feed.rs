@@ -132,7 +132,7 @@ impl Relay {
         let Some(words) = seen.turn.hear(event) else { return Ok(Vec::new()) };
         let words = match (seen.purpose, &event.body) {
             (_, Body::ConversationError(failure)) if failure.code == Failure::OVER_BUDGET => {
-                return Ok(self.over_budget(seen.lane, &words, &failure.detail)?.collect());
+                return Ok(vec![self.over_budget(seen.lane, &words, &failure.detail)?]);
             }
             (Purpose::SilentTask, _) if event.sent_text().is_none() => return Ok(Vec::new()),
             // No message from the chat would continue it.

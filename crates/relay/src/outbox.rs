@@ -95,18 +95,22 @@ impl Relay {
         Ok(causes.pop().map(again))
     }
 
-    /// What a run's end at a cap brings: `notice` for its chat, and the way to raise the cap for
-    /// the owner. Their cause is the cap and not the event, so each chat is told once.
+    /// What a chat hears when a cap ends its run: `notice`, or in the owner's chat the way to raise
+    /// it. The cause is the cap and not the event, so each chat is told once.
     pub(crate) fn over_budget(
         &self,
         lane: LaneId,
         notice: &Outgoing,
         cap: &str,
-    ) -> Result<impl Iterator<Item = Delivery>, Error> {
-        let (owners, cause) = (self.owners_lane()?, |lane| format!("budget:{lane}:{cap}"));
-        let alert = owners.map(|owners| self.notice(owners, &cause(owners), cap));
-        let told = (owners != Some(lane)).then(|| self.delivery(lane, &cause(lane), notice));
-        Ok(told.into_iter().chain(alert))
+    ) -> Result<Delivery, Error> {
+        let own_cause = format!("budget:{lane}:{cap}");
+        if self.owners_lane()? != Some(lane) {
+            return Ok(self.delivery(lane, &own_cause, notice));
+        }
+        // The host's alert has the cap as its cause. It is refused if the owner has never written.
+        let sql = "SELECT 1 FROM outbox WHERE cause = ? AND state = 'refused'";
+        let refused = self.store.read(|db| db.first(sql, [cap], |_| Ok(())))?.is_some();
+        Ok(self.notice(lane, if refused { &own_cause } else { cap }, cap))
     }
 
     pub(crate) fn owners_lane(&self) -> Result<Option<LaneId>, Error> {

@@ -65,6 +65,12 @@ impl Assistant {
         .await
     }
 
+    /// Tells the owner that a cap is reached, once. Its words are the key, here as in a relay that
+    /// says them to the owner itself, so the home chat does not hear them from both.
+    pub async fn alert_of_cap(self: &Arc<Self>, cap: &str) -> Result<()> {
+        self.notify(cap.to_owned(), self.home_chat(), cap.to_owned()).await
+    }
+
     /// Takes note of what a relay has settled, and waits until there is more for it.
     pub(super) async fn offer(self: &Arc<Self>, poll: ErrandPoll) -> Result<Vec<Errand>> {
         let ErrandPoll { platform, settled, groups, wait } = poll;

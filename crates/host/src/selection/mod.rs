@@ -235,7 +235,13 @@ impl Selected {
 #[async_trait]
 impl Model for Selected {
     async fn complete(&self, request: Request<'_>) -> Result<Response, Error> {
-        self.current()?.complete(request).await
+        let outcome = self.current()?.complete(request).await;
+        if let Err(Error::OverBudget(cap)) = &outcome
+            && let Err(error) = self.selector.models.assistant.alert_of_cap(cap).await
+        {
+            tracing::error!("Could not tell the owner of a cap: {error}");
+        }
+        outcome
     }
 
     fn max_input_tokens(&self) -> Option<u64> {

@@ -52,6 +52,26 @@ async fn a_capped_chat_is_told_once_and_the_owner_learns_how_to_raise_the_cap() 
 }
 
 #[tokio::test]
+async fn the_owner_hears_once_of_a_cap_that_stops_the_api() {
+    let world = answering("[scopes.agent-server.budget]\nmonthly_tokens = 0").await;
+    assert_eq!(world.ask(OWNER, "Hello.").await, "Yes.");
+    for _ in 0..2 {
+        world.create(json!({})).await.ask("Hello.").await.unwrap_err();
+    }
+    let alert = world.next(OWNER).await;
+    assert!(alert.contains("agent-server") && alert.contains("monthly_tokens"), "{alert}");
+    assert_eq!(world.ask(OWNER, "Hello.").await, "Yes.");
+}
+
+#[tokio::test]
+async fn an_owner_whom_the_alert_could_not_reach_is_told_on_writing() {
+    let world = answering("[budget]\nmonthly_tokens = 0").await;
+    assert!(world.ask(FRIEND, "Hello.").await.contains("spending limit"));
+    world.product.logged("was refused and is set aside").await;
+    assert!(world.ask(OWNER, "Hello.").await.contains("monthly_tokens"));
+}
+
+#[tokio::test]
 async fn a_run_stops_before_its_next_call_and_tokens_count_where_no_price_is_known() {
     let world = answering("[budget]\nmonthly_tokens = 200\nmonthly_usd = 0.001").await;
     let step = |n: u8| Reply::call("glob", json!({"pattern": format!("{n}")}));
