@@ -11,6 +11,11 @@ use crate::{Agent, DynTool};
 pub trait ToolSource: Send + Sync {
     /// Those that can be had now. A source that fails answers none.
     async fn tools(&self) -> Vec<Arc<dyn DynTool>>;
+
+    /// What it adds to the end of the run's system text.
+    async fn context(&self) -> String {
+        String::new()
+    }
 }
 
 impl Agent {
@@ -18,6 +23,7 @@ impl Agent {
     /// it has. [`Agent::run`] does this by itself; do it before [`Agent::recover`].
     pub async fn with_sourced_tools(mut self) -> Self {
         for source in std::mem::take(&mut self.tool_sources) {
+            self.context += &source.context().await;
             for tool in source.tools().await {
                 let spec = tool.spec();
                 if self.tools.iter().all(|other| other.spec().name() != spec.name()) {

@@ -11,7 +11,7 @@ use smolpaws_protocol::{
     StartConversationRequest, Stats, ToolRef,
 };
 use smolpaws_server::{Conversation, Record};
-use smolpaws_tools::{Policy, Remote, Workspaces};
+use smolpaws_tools::{Policy, Workspaces};
 use uuid::Uuid;
 
 use crate::assistant::{Assistant, tasks};
@@ -59,22 +59,6 @@ impl Agents {
             scopes,
             workspaces: Workspaces::default(),
         })
-    }
-
-    fn connect(&self, settings: &RemoteSettings) -> Result<Remote, Failure> {
-        let RemoteSettings { url, key_variable, working_dir } = settings;
-        let unusable = |why| {
-            Failure::new(Failure::SETUP, format!("The remote workspace cannot be used: {why}."))
-        };
-        // The name stays out of the message, in case a key was written in its place.
-        let missing = || {
-            unusable(
-                "the variable that `key_variable` names is not in the environment or .env"
-                    .to_owned(),
-            )
-        };
-        let key = self.home.var(key_variable).ok_or_else(missing)?;
-        Remote::new(url, &key, working_dir).map_err(|error| unusable(error.to_string()))
     }
 
     /// What chooses a conversation's models.
@@ -158,7 +142,9 @@ impl smolpaws_server::Host for Agents {
         agent.condenser = spec.condenser.as_ref().and_then(|spec| condenser(spec, &selector));
 
         let workspace = match scope.remote(&settings) {
-            Some(remote) => self.workspaces.remote(&record.id.to_string(), self.connect(remote)?),
+            Some(remote) => {
+                self.workspaces.remote(&record.id.to_string(), remote.connect(&self.home)?)
+            }
             None => self.workspaces.local(&record.id.to_string(), policy),
         };
         let names = tool_names(&spec).map_err(|problem| Failure::new(Failure::SETUP, problem))?;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use smolpaws_protocol::{Failure, LaneRegistration};
 use smolpaws_server::{Record, Worktree};
 use smolpaws_store::{Cached, Connection, Store};
-use smolpaws_tools::Policy;
+use smolpaws_tools::{Policy, Remote};
 
 use crate::Home;
 use crate::settings::{API_PLATFORM, Folder, RemoteSettings, Sandbox, ScopeKey, Settings};
@@ -173,6 +173,24 @@ impl Scope {
                 "The owner can grant `folders`, `read_only` or `network = true` under [scopes.\"{table}\"] in config.toml."
             ),
         }
+    }
+}
+
+impl RemoteSettings {
+    pub(crate) fn connect(&self, home: &Home) -> Result<Remote, Failure> {
+        let Self { url, key_variable, working_dir } = self;
+        let unusable = |why| {
+            Failure::new(Failure::SETUP, format!("The remote workspace cannot be used: {why}."))
+        };
+        // The name stays out of the message, in case a key was written in its place.
+        let missing = || {
+            unusable(
+                "the variable that `key_variable` names is not in the environment or .env"
+                    .to_owned(),
+            )
+        };
+        let key = home.var(key_variable).ok_or_else(missing)?;
+        Remote::new(url, &key, working_dir).map_err(|error| unusable(error.to_string()))
     }
 }
 

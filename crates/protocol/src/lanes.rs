@@ -71,6 +71,8 @@ pub enum Declined {
     TooLate,
     /// The chat is no longer admitted, or is now in another scope.
     NoSuchChat,
+    /// It took the prompt, and could not get it into a conversation. This comes in a later poll.
+    SetAside,
 }
 
 /// Work that the host has for a relay.
@@ -114,6 +116,8 @@ pub enum Work {
     Notice(String),
     /// Take this in as if it had been written in the chat.
     Prompt(Prompt),
+    /// Whether a conversation's run waits for the owner, and so is not to look busy.
+    Hold { conversation: Uuid, held: bool },
 }
 
 /// A scheduled prompt.

@@ -18,15 +18,21 @@ impl Relay {
         outage: &mut crate::Outage,
     ) -> Result<Infallible, Error> {
         let (platform, wait) = (self.platform.to_owned(), WAIT_SECONDS);
-        let mut poll =
-            ErrandPoll { platform, settled: Vec::new(), groups: Some(self.groups()?), wait };
+        let mut poll = ErrandPoll {
+            platform,
+            settled: self.prompts_set_aside()?,
+            groups: Some(self.groups()?),
+            wait,
+        };
         loop {
             let errands = tokio::select! {
-                errands = self.server.errands(&poll) => errands?,
-                () = self.group_seen.notified() => {
+                biased;
+                () = self.news_for_host.notified() => {
                     poll.groups = Some(self.groups()?);
+                    poll.settled.extend(self.prompts_set_aside()?);
                     continue;
                 }
+                errands = self.server.errands(&poll) => errands?,
             };
             *outage = crate::Outage::new();
             // Each is queued for the store before any is waited for, so they keep their order and share a sync.
@@ -42,6 +48,15 @@ impl Relay {
         }
     }
 
+    /// The newest of them. The host ignores those that it has heard of.
+    fn prompts_set_aside(&self) -> Result<Vec<Settled>, Error> {
+        let sql = "SELECT key FROM intake WHERE state = 'failed' AND is_prompt ORDER BY id DESC LIMIT 200";
+        let declined = Some(Declined::SetAside);
+        Ok(self
+            .store
+            .read(|db| db.all(sql, (), |row| Ok(Settled { key: row.get(0)?, declined })))?)
+    }
+
     fn groups(&self) -> Result<Vec<SeenGroup>, Error> {
         let sql = "SELECT chat, title FROM groups ORDER BY rowid DESC LIMIT 200";
         Ok(self.store.read(|db| {
@@ -55,11 +70,13 @@ impl Relay {
         rules: &Rules,
     ) -> Result<impl Future<Output = Result<Settled, Error>> + use<>, Error> {
         let destination = self.resolve(to, rules)?;
-        let (mut delivery, prompt) = match work {
-            Work::Say(text) => (Some(self.delivery(0, &key, &Outgoing::Reply(text))), None),
-            Work::Notice(text) => (Some(self.notice(0, &key, &text)), None),
-            Work::Prompt(prompt) => (None, Some(prompt)),
-        };
+        let (mut delivery, mut prompt, mut hold) = (None, None, None);
+        match work {
+            Work::Say(text) => delivery = Some(self.delivery(0, &key, &Outgoing::Reply(text))),
+            Work::Notice(text) => delivery = Some(self.notice(0, &key, &text)),
+            Work::Prompt(it) => prompt = Some(it),
+            Work::Hold { conversation, held } => hold = Some((held, conversation)),
+        }
         let (job, cause) = (if prompt.is_some() { Job::Intake } else { Job::Outbox }, key.clone());
         let take = move |db: &Connection| {
             // It was taken before a crash, and what held then counts.
@@ -76,6 +93,8 @@ impl Relay {
             if let Some(delivery) = &mut delivery {
                 delivery.lane = lane;
                 delivery.queue(db)?;
+            } else if let Some(hold) = hold {
+                db.run("UPDATE conversations SET held = ? WHERE id = ?", hold)?;
             } else {
                 let sql = "INSERT INTO intake (key, lane, state, is_prompt, message) VALUES (?, ?, 'ready', TRUE, ?)";
                 db.run(sql, (&cause, lane, Json(&prompt)))?;
@@ -85,6 +104,9 @@ impl Relay {
         let (taken, relay) = (self.store.write(take), self.clone());
         Ok(async move {
             let taken = taken.await?;
+            if hold.is_some() {
+                relay.hold_changed.notify_waiters();
+            }
             match taken {
                 Ok(lane) => relay.wake(job, [lane]),
                 Err(why) => tracing::warn!("{}: {key} is not carried out: {why:?}", relay.platform),

@@ -116,7 +116,7 @@ impl Relay {
         let commit = move |db: &Connection| {
             for (id, Seen { running, turn, .. }) in &to_save {
                 db.run(
-                    "UPDATE conversations SET running = ?, turn = ? WHERE id = ?",
+                    "UPDATE conversations SET running = ?1, held = held AND ?1, turn = ?2 WHERE id = ?3",
                     (running, Json(turn), id),
                 )?;
             }
@@ -146,18 +146,28 @@ impl Relay {
 
     fn set_typing(self: &Arc<Self>, typing: &mut Typing, conversation: Uuid, seen: &Seen) {
         if seen.running && seen.purpose == Purpose::Chat {
-            let start =
-                || AbortOnDropHandle::new(tokio::spawn(self.clone().keep_typing(seen.lane)));
+            let start = || {
+                AbortOnDropHandle::new(tokio::spawn(
+                    self.clone().keep_typing(seen.lane, conversation),
+                ))
+            };
             typing.entry(conversation).or_insert_with(start);
         } else {
             typing.remove(&conversation);
         }
     }
 
-    async fn keep_typing(self: Arc<Self>, lane: LaneId) {
+    async fn keep_typing(self: Arc<Self>, lane: LaneId, conversation: Uuid) {
         tokio::time::sleep(TYPING_AFTER).await;
         let (Some(bridge), Ok(lane)) = (self.outlet.bridge(), self.lane(lane)) else { return };
-        while let Some(again) = bridge.show_typing(&lane.address).await {
+        let sql = "SELECT 1 FROM conversations WHERE id = ? AND held";
+        loop {
+            let changed = self.hold_changed.notified();
+            if let Ok(Some(())) = self.store.read(|db| db.first(sql, [conversation], |_| Ok(()))) {
+                changed.await;
+                continue;
+            }
+            let Some(again) = bridge.show_typing(&lane.address).await else { return };
             tokio::time::sleep(again).await;
         }
     }

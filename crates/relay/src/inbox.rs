@@ -98,7 +98,7 @@ impl Relay {
         let stored = self.store.write(work).await?;
         self.wake(Job::Intake, stored.ready);
         if stored.new_group {
-            self.group_seen.notify_one();
+            self.news_for_host.notify_one();
         }
         for stranger in stored.first_knocks {
             tracing::info!(

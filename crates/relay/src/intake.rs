@@ -213,6 +213,16 @@ impl Relay {
             ),
         )
         .await?;
+        // Nobody in the chat wrote it. The host ends its run, and tells whom that concerns.
+        if let Item::Prompt(_) = row.item {
+            let (sql, values) = (
+                "UPDATE intake SET state = 'failed', outcome = ? WHERE id = ?",
+                (problem.to_owned(), row.id),
+            );
+            self.store.write(move |db| db.run(sql, values.clone())).await?;
+            self.news_for_host.notify_one();
+            return Ok(Step::Settled);
+        }
         self.settle(
             row,
             "failed",

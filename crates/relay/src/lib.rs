@@ -95,8 +95,10 @@ pub struct Relay {
     workers: Workers,
     /// Rings when the platform is back, for sends that are backing off.
     reconnected: Notify,
-    /// Rings when a group has written for the first time.
-    group_seen: Notify,
+    /// Rings when a group has written for the first time, or a scheduled prompt is set aside.
+    news_for_host: Notify,
+    /// Rings when a run begins or ceases to wait for the owner.
+    hold_changed: Notify,
     /// Lanes whose `/new` waits for a run to end.
     awaiting_rest: parking_lot::Mutex<HashSet<lanes::LaneId>>,
     /// Rings when an intake row is settled, or a mailbox has mail.
@@ -132,7 +134,8 @@ impl Relay {
             owner,
             workers: Workers::default(),
             reconnected: Notify::new(),
-            group_seen: Notify::new(),
+            news_for_host: Notify::new(),
+            hold_changed: Notify::new(),
             awaiting_rest: Default::default(),
             settled: watch::Sender::new(()),
             sending: RwLock::new(()),

@@ -24,6 +24,8 @@ pub const MIGRATIONS: &[&str] = &["
         lane INTEGER NOT NULL REFERENCES lanes,
         purpose TEXT NOT NULL,
         running INTEGER NOT NULL DEFAULT FALSE,
+        -- Its run waits for the owner's approval.
+        held INTEGER NOT NULL DEFAULT FALSE,
         -- What the current turn has sent so far.
         turn TEXT NOT NULL DEFAULT '[]'
     ) WITHOUT ROWID;
@@ -49,6 +51,7 @@ pub const MIGRATIONS: &[&str] = &["
     );
     CREATE INDEX intake_ready ON intake (lane, urgency < 2) WHERE state = 'ready';
     CREATE INDEX intake_kept ON intake (lane) WHERE state = 'kept';
+    CREATE INDEX prompts_failed ON intake (id) WHERE state = 'failed' AND is_prompt;
 
     -- A row for each platform message to send.
     CREATE TABLE outbox (

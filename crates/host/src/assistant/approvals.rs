@@ -12,7 +12,7 @@ use smolpaws_protocol::{ActionEvent, Errand, SEND_MESSAGE, SecurityRisk, Work};
 use smolpaws_store::{Cached, Connection, rusqlite};
 use uuid::Uuid;
 
-use super::{Assistant, Caller, Said, chat_of, errands, observe, once, verbatim, words};
+use super::{Assistant, Caller, Chat, Said, chat_of, errands, observe, once, verbatim, words};
 use crate::settings::{Confirm, Folder};
 use crate::{Grant, ScopeKey};
 
@@ -43,7 +43,8 @@ impl Gate for OwnersGate {
     async fn pass(&self, action_id: &str, call: &ActionEvent) -> Result<(), String> {
         let arguments =
             call.action.as_ref().map(|action| action.arguments.clone()).unwrap_or_default();
-        let only_talks = call.tool_name == SEND_MESSAGE && !arguments.contains_key("chat");
+        let only_talks = call.tool_name == SEND_MESSAGE
+            && arguments.get("chat").is_none_or(|chat| chat.is_null());
         // These two pass each of their own steps through the gate or the owner.
         let asks_later = [RequestAccess::NAME, super::delegate::Delegate::NAME]
             .contains(&call.tool_name.as_str());
@@ -68,13 +69,18 @@ impl Caller {
     /// Shows the owner `what`, once for each action, and waits for their answer.
     async fn ask_owner(&self, action_id: &str, what: &str) -> Result<(), String> {
         let (assistant, mut decided) = (&self.assistant, self.assistant.decided.subscribe());
-        let _withdrawn_if_dropped =
-            Asking { assistant: assistant.clone(), action: action_id.to_owned() };
         let (action, home, asker) =
             (action_id.to_owned(), assistant.home_chat(), chat_of(&self.conversation.record()));
+        let hold = Hold {
+            action: action.clone(),
+            conversation: self.conversation.id(),
+            chat: asker.clone(),
+        };
+        let _withdrawn_if_dropped = Asking { assistant: assistant.clone(), hold: hold.clone() };
         let asker = asker.filter(|chat| !self.scope.is_main || chat.platform != home.platform);
         let request = format!("`{}` asks for:\n{}", self.scope.key, verbatim(&visible(what)));
         let ask = move |db: &Connection| {
+            hold.tell_relay(db, true)?;
             let expires = (Timestamp::now() + LIFETIME).as_second();
             while db
                 .first("SELECT 1 FROM approvals WHERE action = ?", [&action], |_| Ok(()))?
@@ -127,16 +133,35 @@ impl Caller {
 /// A request that nothing waits for any more, as after `/stop`, can no longer be approved.
 struct Asking {
     assistant: Arc<Assistant>,
-    action: String,
+    hold: Hold,
 }
 
 impl Drop for Asking {
     fn drop(&mut self) {
-        let (sql, action) = (
-            "UPDATE approvals SET state = 'expired' WHERE action = ? AND state = 'pending'",
-            self.action.clone(),
+        let sql = "UPDATE approvals SET state = 'expired' WHERE action = ? AND state = 'pending'";
+        let hold = self.hold.clone();
+        drop(self.assistant.commit(move |db| {
+            db.run(sql, [&hold.action])?;
+            hold.tell_relay(db, false)
+        }));
+    }
+}
+
+/// A call that waits, and the chat that would otherwise see its run as busy.
+#[derive(Clone)]
+struct Hold {
+    action: String,
+    conversation: Uuid,
+    chat: Option<Chat>,
+}
+
+impl Hold {
+    fn tell_relay(&self, db: &Connection, held: bool) -> rusqlite::Result<()> {
+        let (key, work) = (
+            format!("held:{held}:{}", self.action),
+            Work::Hold { conversation: self.conversation, held },
         );
-        drop(self.assistant.store.write_unsynced(move |db| db.run(sql, [&action])));
+        self.chat.as_ref().map_or(Ok(()), |chat| errands::post(db, &key, chat, work))
     }
 }
 
@@ -235,7 +260,10 @@ impl RequestAccess {
             None => Grant::Network,
             Some(Folder(folder)) => {
                 // The owner must see where a link leads, also if it is changed while they decide.
-                let real = folder.canonicalize().unwrap_or(folder);
+                // A path that does not exist yet could later lead anywhere.
+                let missing =
+                    |_| "There is no such folder. Ask for one that exists, such as its parent.";
+                let real = folder.canonicalize().map_err(missing)?;
                 if real.starts_with(assistant.home.root()) {
                     return Err("That folder cannot be granted.".to_owned());
                 }

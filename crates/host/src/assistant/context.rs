@@ -1,4 +1,4 @@
-//! What an agent knows before anyone writes: the owner's context files, and its scope's memory.
+//! What an agent knows before anyone writes: the owner's context files.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -22,14 +22,8 @@ You are smolpaws, a small, capable cat. You are curious, calm and exact: you wou
 look than guess, and you say so when you do not know. You do the work yourself and bring back the \
 result, without fuss or flattery. A little dry humour suits you; meowing in every line does not.";
 
-pub const KEEP_MEMORY: &str = "\n\nMEMORY.md in your workspace is your long-term memory, shown to you \
-whenever it exists. Keep it: when you learn something that will matter later, write it there, and \
-prune what no longer holds.";
-
 /// Far beyond any model's window.
 const LARGEST_FILE: u64 = 64 << 20;
-/// The agent writes this file, and must not be able to fill its own window for good.
-const MEMORY_BYTES: usize = 100_000;
 
 /// `context.json`.
 #[derive(Default, Deserialize)]
@@ -40,7 +34,21 @@ struct Choice {
     /// `None` means the built-in identity.
     files: Option<Vec<PathBuf>>,
     #[serde(default)]
-    scopes: HashMap<String, Vec<PathBuf>>,
+    scopes: HashMap<ExactKey, Vec<PathBuf>>,
+}
+
+/// One scope's key. The `main` of `config.toml` would match no scope here.
+#[derive(PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
+struct ExactKey(String);
+
+impl TryFrom<String> for ExactKey {
+    type Error = &'static str;
+
+    fn try_from(key: String) -> Result<Self, Self::Error> {
+        let fix = r#"name a scope with its platform, such as "terminal:main" or "telegram:main""#;
+        key.contains(':').then_some(Self(key)).ok_or(fix)
+    }
 }
 
 pub struct Contexts {
@@ -131,7 +139,8 @@ impl Assistant {
     ) -> Result<(Snapshot, impl Future<Output = smolpaws_store::Result<()>> + use<>), String> {
         let choice = self.contexts.choice.get();
         let mut snapshot = Snapshot { identity: choice.files.is_none(), files: Vec::new() };
-        for written in choice.files.iter().chain(choice.scopes.get(&scope.key)).flatten() {
+        let its_own = choice.scopes.get(&ExactKey(scope.key.clone()));
+        for written in choice.files.iter().chain(its_own).flatten() {
             let chosen = self.contexts.folder.join(crate::settings::expand_home(written.clone()));
             let unreadable =
                 |cause| format!("The context file {} cannot be read: {cause}", chosen.display());
@@ -183,35 +192,7 @@ impl Assistant {
             hidden: vec![self.home.root().to_owned()],
             ..Policy::new(root, self.home.root().join("sandbox/host"))
         };
-        let bytes =
-            Files::new(&policy).and_then(|files| files.read(path, LARGEST_FILE)).map_err(words)?;
-        let text = String::from_utf8(bytes).map_err(|_| "it is not UTF-8 text".to_owned())?;
-        Ok(text.trim_start_matches('\u{feff}').to_owned())
-    }
-
-    /// A file of a scope's workspace, unless it is missing or blank.
-    pub(super) fn workspace_file(
-        &self,
-        scope: &Scope,
-        name: &str,
-    ) -> Option<Result<String, String>> {
-        let path = scope.workspace.join(name);
-        path.symlink_metadata().ok()?;
-        Some(self.read_beneath(&scope.workspace, &path))
-            .filter(|text| !text.as_ref().is_ok_and(|it| it.trim().is_empty()))
-    }
-
-    /// Read for each run, so that what one chat of a scope notes, its other chats know at once.
-    pub(super) fn memory_of(&self, scope: &Scope) -> Option<Skill> {
-        scope.platform.as_ref()?;
-        let mut memory = self
-            .workspace_file(scope, "MEMORY.md")?
-            .unwrap_or_else(|cause| format!("(It cannot be read: {cause})"));
-        if memory.len() > MEMORY_BYTES {
-            memory.truncate(memory.floor_char_boundary(MEMORY_BYTES));
-            memory += "\n(The rest is cut off. Shorten the file.)";
-        }
-        Some(always_on("MEMORY.md".into(), memory))
+        text(Files::new(&policy).and_then(|files| files.read(path, LARGEST_FILE)).map_err(words)?)
     }
 }
 
@@ -224,7 +205,12 @@ pub fn forget(db: &Connection, conversation: Uuid) -> rusqlite::Result<()> {
     db.run("DELETE FROM contexts WHERE hash = ?1 AND NOT EXISTS (SELECT 1 FROM snapshots WHERE hash = ?1)", [hash]).map(drop)
 }
 
-fn always_on(name: String, content: String) -> Skill {
+pub fn text(bytes: Vec<u8>) -> Result<String, String> {
+    let text = String::from_utf8(bytes).map_err(|_| "it is not UTF-8 text".to_owned())?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+pub fn always_on(name: String, content: String) -> Skill {
     Skill { name, content, ..Skill::default() }
 }
 

@@ -32,17 +32,17 @@ pub fn post(db: &Connection, key: &str, chat: &Chat, work: Work) -> rusqlite::Re
 impl Assistant {
     /// Writes and syncs, and then wakes whatever the write may concern. It does so even if the
     /// caller has gone, as an interrupted tool has.
-    pub(super) async fn commit<T: Send + 'static>(
+    pub(super) fn commit<T: Send + 'static, W: smolpaws_store::Work<T>>(
         self: &Arc<Self>,
-        work: impl smolpaws_store::Work<T>,
-    ) -> Result<T> {
+        work: W,
+    ) -> impl Future<Output = Result<T>> + use<T, W> {
         let (assistant, (done, outcome)) = (self.clone(), tokio::sync::oneshot::channel());
         self.store.write_then(work, move |result| {
             assistant.errands.posted.send_replace(());
             assistant.replan.notify_one();
             let _ = done.send(result);
         });
-        outcome.await.unwrap_or(Err(smolpaws_store::Error::Closed))
+        async { outcome.await.unwrap_or(Err(smolpaws_store::Error::Closed)) }
     }
 
     /// Tells `chat` something of ours, once for each `key`.

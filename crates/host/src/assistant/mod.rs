@@ -7,6 +7,7 @@ mod delegate;
 mod errands;
 mod groups;
 mod history;
+mod memory;
 pub mod routes;
 pub mod tasks;
 
@@ -87,7 +88,7 @@ impl Assistant {
         scope: &Scope,
     ) -> Result<Vec<Skill>, Failure> {
         let mut skills = self.context_of(conversation, scope)?;
-        skills.extend(self.memory_of(scope));
+        skills.extend(self.local_memory(scope));
         Ok(skills)
     }
 
@@ -110,11 +111,18 @@ impl Assistant {
                 .filter(|tool| asked.contains(&tool.spec().name()));
             return wanted.for_each(|tool| agent.add_tool(tool));
         }
-        agent.context += context::KEEP_MEMORY;
+        let is_remote = self.remote_of(&caller.scope).is_some();
+        agent.context += memory::KEEP;
+        if is_remote {
+            agent.tool_sources.push(Arc::new(memory::RemoteMemory(caller.clone())));
+        }
         agent.logs_context = false;
         agent.add_tool(Arc::new(history::SearchHistory(caller.clone())));
         agent.add_tool(Arc::new(delegate::Delegate::of(agent)));
-        agent.add_tool(Arc::new(approvals::RequestAccess(caller.clone())));
+        // Grants hold on this machine only.
+        if !is_remote {
+            agent.add_tool(Arc::new(approvals::RequestAccess(caller.clone())));
+        }
         tasks::tools(&caller).into_iter().for_each(|tool| agent.add_tool(tool));
         if caller.scope.is_main {
             groups::tools(&caller).into_iter().for_each(|tool| agent.add_tool(tool));

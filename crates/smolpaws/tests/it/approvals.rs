@@ -144,3 +144,38 @@ async fn the_agent_asks_for_a_folder_and_for_network_and_goes_on_in_the_same_run
             .contains("network = true")
     );
 }
+
+#[tokio::test]
+async fn a_run_that_waits_is_not_typing_and_an_unused_approval_survives_a_restart() {
+    let mut world = confirming("always").await;
+    let (reply, slow) = Reply::text("Done.").held();
+    world.model.plan([shell("touch approved"), reply]);
+    world.telegram.say(FRIEND, "go");
+    world.request().await;
+    let relay =
+        smolpaws_store::Connection::open(world.product.home().join("state/relay-telegram.sqlite"))
+            .unwrap();
+    let held =
+        || relay.query_one("SELECT max(held) FROM conversations", (), |row| row.get::<_, bool>(0));
+    assert!(held().unwrap());
+
+    world.while_down("UPDATE approvals SET state = 'approved'").await;
+    slow.requested().await;
+    world.telegram.typing(FRIEND).await;
+    slow.release();
+    assert_eq!(world.next(FRIEND).await, "Done.");
+    assert!(world.friend_has("approved"));
+}
+
+#[tokio::test]
+async fn what_does_not_exist_is_not_granted_and_mains_own_messages_do_not_wait() {
+    let world = World::start_with("[scopes.main]\nconfirm = \"always\"").await;
+    let later = world.product.folder("manuals").join("a-link-later");
+    let request = Reply::call("request_access", json!({"folder": later, "reason": "Soon."}));
+    assert!(world.result_of(OWNER, request).await.contains("no such folder"));
+    world.model.plan([
+        Reply::call("send_message", json!({"text": "On it.", "chat": null})),
+        Reply::text("Done."),
+    ]);
+    assert_eq!(world.ask(OWNER, "go").await, "On it.");
+}

@@ -24,6 +24,7 @@ mod scopes;
 mod selection;
 mod settings;
 mod skills;
+mod task_faults;
 mod tasks;
 mod usage;
 mod workspace;

@@ -15,6 +15,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use smolpaws_testkit::{Product, Reply};
 
+use crate::heartbeat;
 use crate::world::{OWNER, World, product, shell};
 
 async fn far_side() -> Option<desk::FarSide> {
@@ -69,4 +70,29 @@ async fn the_far_side_keeps_no_secret() {
 
     let route = format!("/api/conversations/{}/git/changes?path=.", conversation.id());
     assert_eq!(world.call(Method::GET, &route, Value::Null).await.0, 403);
+}
+
+#[tokio::test]
+async fn memory_the_heartbeat_and_checks_are_there_too() {
+    let (mut world, far) = worlds("main").await;
+    world.product.write("groups/main/MEMORY.md", "left-behind");
+    world.result_of(OWNER, shell("echo likes-tuna > MEMORY.md")).await;
+    assert!(!world.system().contains("MEMORY.md now holds"));
+    let id = world.daily(OWNER, json!({"check_command": "pwd; cat MEMORY.md"})).await;
+    assert!(world.system().contains("likes-tuna") && !world.system().contains("left-behind"));
+    assert!(!world.model.requests()[0].tool_names().contains(&"request_access".to_owned()));
+
+    world.model.answer_with(|_| Reply::text("Seen."));
+    world.make_due().await;
+    assert_eq!(world.endings(&id, 1).await, ["done"]);
+    assert!(world.newest("user").contains("/far\nlikes-tuna"));
+    assert_eq!(world.next(OWNER).await, "Seen.");
+
+    let config = std::fs::read_to_string(world.product.home().join("config.toml")).unwrap();
+    world.product.write("config.toml", config + &heartbeat::config("00:00-24:00"));
+    world.stop_and_start().await;
+    std::fs::write(far.folder("far").join("HEARTBEAT.md"), "Look at the fern.").unwrap();
+    heartbeat::tick(&mut world).await;
+    assert_eq!(world.endings("heartbeat", 1).await, ["done"]);
+    assert!(world.newest("user").contains("Look at the fern."));
 }

@@ -16,14 +16,12 @@ fn register(chat: i64, folder: &str) -> Reply {
 async fn main_lists_registers_writes_to_and_unregisters_a_group() {
     let world = World::start().await;
     world.telegram.say_in(CLUB, STRANGER, "anyone?");
-    let mut listed = String::new();
-    // The relay tells the host of a group in its own time.
-    for _ in 0..20 {
-        listed = world.result_of(OWNER, Reply::call("list_groups", json!({}))).await;
-        if listed.contains("not registered") {
-            break;
-        }
-    }
+    world.telegram.all_confirmed().await;
+    // The alert of a bad edit is an errand, and a relay takes none before it has told of its groups.
+    world.product.write("context.json", r#"{"version": 1, "scopes": {"main": []}}"#);
+    let said = world.ask(OWNER, "/reload").await + &world.next(OWNER).await;
+    assert!(said.contains("name a scope with its platform"), "{said}");
+    let listed = world.result_of(OWNER, Reply::call("list_groups", json!({}))).await;
     assert!(listed.starts_with(&format!("telegram:{CLUB} ")), "{listed}");
     let send = || {
         Reply::call(

@@ -10,9 +10,9 @@ use smolpaws_testkit::{Reply, Request, soon};
 
 use crate::world::{CLUB, FRIEND, OWNER, World};
 
-const DAY: &str = "86400000";
+pub const DAY: &str = "86400000";
 
-fn schedule(kind: &str, value: &str, more: Value) -> Reply {
+pub fn schedule(kind: &str, value: &str, more: Value) -> Reply {
     let mut arguments =
         json!({"prompt": "Water the fern.", "schedule_type": kind, "schedule_value": value});
     arguments.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
@@ -40,13 +40,13 @@ pub fn overdue(which: &str, days: i64, late: SignedDuration) -> String {
 
 impl World {
     /// Has `user`'s chat schedule a daily task, and answers its id.
-    async fn daily(&self, user: i64, more: Value) -> String {
+    pub async fn daily(&self, user: i64, more: Value) -> String {
         let answer = self.result_of(user, schedule("interval", DAY, more)).await;
         assert!(answer.starts_with("task-"), "{answer}");
         answer.split(' ').next().unwrap().to_owned()
     }
 
-    async fn make_due(&mut self) {
+    pub async fn make_due(&mut self) {
         self.while_down(&overdue("task-%", 0, SignedDuration::ZERO)).await;
     }
 

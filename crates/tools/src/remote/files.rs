@@ -85,7 +85,8 @@ impl Remote {
         Ok(memchr::memmem::find_iter(&bundle, &mark).take(files.len()).map(part).collect())
     }
 
-    pub(crate) async fn read(&self, path: &Path, limit: usize) -> Result<Vec<u8>, Error> {
+    /// A file of at most `limit` bytes. A relative path starts at its folder.
+    pub async fn read(&self, path: &Path, limit: usize) -> Result<Vec<u8>, Error> {
         let script = r#"export LC_ALL=C; stat -L --printf "$1/" -- "$2" || exit
 [ ! -f "$2" ] || { head -c0 -- "$2" && realpath -z -- "$2"; }"#;
         let printed =

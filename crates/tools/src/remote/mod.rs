@@ -4,13 +4,15 @@ mod files;
 
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use smolpaws_client::Client;
 use smolpaws_protocol::ExecuteBashRequest;
+use smolpaws_sandbox::Output;
 use tokio::sync::OnceCell;
 
-/// How long one of our own commands may take there, in seconds.
-const TIMEOUT: u32 = 90;
+/// How long one of our own commands may take there.
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// A folder on an OpenHands agent-server, whose machine has bash and GNU coreutils.
 #[derive(Clone)]
@@ -46,22 +48,39 @@ impl Remote {
     /// What a bash script prints there. It is sent once. The server keeps the script, its
     /// arguments and its output, so whatever may hold a secret travels as a file.
     pub(crate) async fn run(&self, script: &str, arguments: &[&str]) -> io::Result<String> {
-        let folder = self.folder.to_string_lossy();
-        let make = || self.client.create_directory(&folder);
-        self.folder_made.get_or_try_init(make).await.map_err(explain)?;
-        let words: Vec<_> = [script, "bash"].iter().chain(arguments).map(|it| word(it)).collect();
-        let command = format!("exec bash -c {}", words.join(" "));
-        let request = ExecuteBashRequest { command, cwd: Some(folder.into()), timeout: TIMEOUT };
-        let output = self.client.execute(&request).await.map_err(explain)?;
-        let complaint = output.stderr.unwrap_or_default();
+        let Output { code, stdout, stderr } = self.output(script, arguments, TIMEOUT).await?;
+        let complaint = String::from_utf8_lossy(&stderr);
         let complaint = complaint.lines().last().unwrap_or("The remote workspace gave no result.");
-        match output.exit_code {
-            Some(0) => Ok(output.stdout.unwrap_or_default()),
+        match code {
+            Some(0) => String::from_utf8(stdout).map_err(io::Error::other),
             _ if complaint.ends_with(MISSING) => {
                 Err(io::Error::new(io::ErrorKind::NotFound, MISSING))
             }
             _ => Err(io::Error::other(complaint)),
         }
+    }
+
+    /// How a bash script ends in its folder. That server keeps a record of it.
+    pub async fn output(
+        &self,
+        script: &str,
+        arguments: &[&str],
+        patience: Duration,
+    ) -> io::Result<Output> {
+        let folder = self.folder.to_string_lossy();
+        let make = || self.client.create_directory(&folder);
+        self.folder_made.get_or_try_init(make).await.map_err(explain)?;
+        let words: Vec<_> = [script, "bash"].iter().chain(arguments).map(|it| word(it)).collect();
+        let command = format!("exec bash -c {}", words.join(" "));
+        let timeout = patience.as_secs().try_into().unwrap_or(u32::MAX);
+        let request = ExecuteBashRequest { command, cwd: Some(folder.into()), timeout };
+        let output = self.client.execute(&request).await.map_err(explain)?;
+        Ok(Output {
+            // The API reports a timeout as -1.
+            code: output.exit_code.filter(|code| *code != -1),
+            stdout: output.stdout.unwrap_or_default().into(),
+            stderr: output.stderr.unwrap_or_default().into(),
+        })
     }
 
     pub(crate) async fn upload(&self, path: &str, bytes: Vec<u8>) -> io::Result<()> {

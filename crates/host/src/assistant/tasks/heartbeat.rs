@@ -3,7 +3,8 @@
 use std::num::NonZeroU16;
 use std::sync::Arc;
 
-use jiff::civil::Time;
+use jiff::civil::{Time, date};
+use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
@@ -35,6 +36,19 @@ impl Default for Heartbeat {
             active_hours,
             timezone: Zone::default(),
             profile: None,
+        }
+    }
+}
+
+impl Heartbeat {
+    /// Ticks count from the start of the active hours, or a daily one might never fall within them.
+    /// The day is a fixed one, so that a tick has the same id in every process.
+    fn schedule(&self, now: Timestamp) -> Schedule {
+        let zone = TimeZone::get(&self.timezone.name()).unwrap_or(TimeZone::UTC);
+        let start = date(1970, 1, 1).to_datetime(self.active_hours.0);
+        Schedule::Interval {
+            every: SignedDuration::from_mins(self.every_minutes.get().into()),
+            since: zone.to_offset(now).to_timestamp(start).unwrap_or(Timestamp::UNIX_EPOCH),
         }
     }
 }
@@ -72,9 +86,8 @@ impl TryFrom<String> for Zone {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        let known = jiff::tz::TimeZone::get(name.trim())
-            .ok()
-            .and_then(|zone| zone.iana_name().map(str::to_owned));
+        let known =
+            TimeZone::get(name.trim()).ok().and_then(|zone| zone.iana_name().map(str::to_owned));
         known
             .map(|name| Self(Some(name)))
             .ok_or(format!("`{name}` is not an IANA time zone such as Europe/Berlin"))
@@ -83,20 +96,17 @@ impl TryFrom<String> for Zone {
 
 impl Zone {
     pub fn name(&self) -> String {
-        self.0
-            .clone()
-            .unwrap_or_else(|| jiff::tz::TimeZone::system().iana_name().unwrap_or("UTC").to_owned())
+        self.0.clone().unwrap_or_else(|| TimeZone::system().iana_name().unwrap_or("UTC").to_owned())
     }
 }
 
 impl Assistant {
     /// Makes the heartbeat's task match the settings.
     pub(super) async fn configure_heartbeat(self: &Arc<Self>) -> smolpaws_store::Result<()> {
-        let Heartbeat { every_minutes, timezone, profile, .. } = (self.settings)().heartbeat;
-        // Counted from a fixed time, so that a tick has the same id in every process.
-        let every = SignedDuration::from_mins(every_minutes.get().into());
-        let (schedule, timezone) =
-            (Schedule::Interval { every, since: Timestamp::UNIX_EPOCH }, timezone.name());
+        let heartbeat = (self.settings)().heartbeat;
+        let schedule = heartbeat.schedule(Timestamp::now());
+        let Heartbeat { every_minutes, timezone, profile, .. } = heartbeat;
+        let timezone = timezone.name();
         let stored = self.store.read(|db| Task::load(db, ID))?;
         if stored.is_some_and(|it| {
             (&it.schedule, &it.timezone, &it.profile) == (&schedule, &timezone, &profile)
@@ -128,7 +138,7 @@ impl Assistant {
     }
 
     /// A tick's prompt, and the name of its day's conversation.
-    pub(super) fn heartbeat(
+    pub(super) async fn heartbeat(
         &self,
         task: &Task,
         main: &Scope,
@@ -143,6 +153,7 @@ impl Assistant {
         }
         let checklist = self
             .workspace_file(main, FILE)
+            .await
             .ok_or((Ending::Skipped, format!("{FILE} is absent or empty.")))?;
         let checklist = checklist
             .map_err(|cause| (Ending::Failed, format!("{FILE} cannot be read: {cause}")))?;

@@ -69,7 +69,11 @@ impl Launcher {
             Target::Conversation(id) => {
                 assistant.scopes.scope_of(&self.server.get(id).map_err(failed)?.record())
             }
-            Target::Heartbeat => assistant.scopes.scope(crate::terminal::SCOPE),
+            Target::Heartbeat => assistant.scopes.scope(&format!(
+                "{}:{}",
+                assistant.home_chat().platform,
+                task.scope
+            )),
             Target::Chat(_) => assistant.scopes.scope(&task.scope),
         };
         let scope = scope.map_err(|failure| failed(failure.detail))?;
@@ -77,7 +81,7 @@ impl Launcher {
             self.agents.models.may_use(&scope.key, profile).map_err(failed)?;
         }
         let (body, apart) = match task.target {
-            Target::Heartbeat => assistant.heartbeat(task, &scope, due)?,
+            Target::Heartbeat => assistant.heartbeat(task, &scope, due).await?,
             _ => (
                 inert(&task.prompt) + &self.check(task, &scope).await?,
                 task.isolated.then(|| key.to_owned()),
@@ -109,8 +113,10 @@ impl Launcher {
         };
         let key = key.to_owned();
         let launch = move |db: &Connection| {
-            db.run("UPDATE runs SET launched = TRUE WHERE key = ?", [&key])?;
+            let sql = "UPDATE runs SET launched = TRUE WHERE key = ? AND ending IS NULL";
+            let is_open = db.run(sql, [&key])? > 0;
             chat.iter()
+                .filter(|_| is_open)
                 .try_for_each(|chat| errands::post(db, &key, chat, Work::Prompt(prompt.clone())))
         };
         assistant.commit(launch).await.map_err(failed)
@@ -120,12 +126,20 @@ impl Launcher {
     async fn check(&self, task: &Task, scope: &Scope) -> Result<String, NoCall> {
         let Some(command) = &task.check_command else { return Ok(String::new()) };
         let (assistant, _turn) = (&self.agents.assistant, self.checks.acquire().await);
-        let policy = scope.policy(assistant.home.root(), &(assistant.settings)());
-        let output = Command::new(&policy, "bash")
-            .args(["-c", command])
-            .output(CHECK_PATIENCE)
-            .await
-            .map_err(failed)?;
+        let output = match assistant.remote_of(scope) {
+            Some(remote) => {
+                let remote = remote.connect(&assistant.home).map_err(|it| failed(it.detail))?;
+                remote.output(command, &[], CHECK_PATIENCE).await.map_err(failed)?
+            }
+            None => {
+                let policy = scope.policy(assistant.home.root(), &(assistant.settings)());
+                Command::new(&policy, "bash")
+                    .args(["-c", command])
+                    .output(CHECK_PATIENCE)
+                    .await
+                    .map_err(failed)?
+            }
+        };
         let text = |bytes: &[u8]| {
             String::from_utf8_lossy(&bytes[..bytes.len().min(CHECK_OUTPUT_BYTES)]).into_owned()
         };

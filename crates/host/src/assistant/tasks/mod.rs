@@ -29,6 +29,9 @@ use schedule::Schedule;
 pub use tools::NAMES;
 pub(super) use tools::tools;
 
+/// How many tasks a scope other than `main` may have waiting.
+const MOST_TASKS: i64 = 200;
+
 /// A prompt and its times.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Task {
@@ -95,11 +98,13 @@ impl Task {
         db.all(sql, (scope, most), |row| row.get(0).map(|Json(task)| task))
     }
 
+    /// Its next run, if it is waiting for one.
+    fn due(&self) -> Option<Timestamp> {
+        self.next_run.filter(|_| self.status == TaskStatus::Active)
+    }
+
     fn save(&self, db: &Connection) -> rusqlite::Result<()> {
-        let due = self
-            .next_run
-            .filter(|_| self.status == TaskStatus::Active)
-            .map(Timestamp::as_millisecond);
+        let due = self.due().map(Timestamp::as_millisecond);
         // The heartbeat is the owner's to configure, and shows only when it needs them.
         let listed = match self.target {
             Target::Heartbeat => self.status == TaskStatus::Paused,
@@ -168,8 +173,7 @@ impl fmt::Display for Task {
             self.timezone,
             excerpt(&self.prompt, 200)
         )?;
-        let (zone, first) =
-            (self.zone(), self.next_run.filter(|_| self.status == TaskStatus::Active));
+        let (zone, first) = (self.zone(), self.due());
         let times = std::iter::successors(first, |last| self.schedule.next_after(*last, &zone));
         let times: Vec<_> = times.take(3).map(|time| self.local(time)).collect();
         if times.is_empty() { Ok(()) } else { write!(f, "\n  next: {}", times.join("; ")) }
@@ -216,9 +220,30 @@ fn change(
     else {
         return Ok(Err(format!("There is no task {id}.")));
     };
-    let said = change(&mut task);
-    if said.is_ok() {
-        task.save(db)?;
+    let (was_waiting, said) = (task.due().is_some(), change(&mut task));
+    if said.is_err() {
+        return Ok(said);
     }
-    Ok(said)
+    if !was_waiting
+        && task.due().is_some()
+        && let Err(full) = room_in(db, scope)?
+    {
+        return Ok(Err(full));
+    }
+    if task.status == TaskStatus::Cancelled {
+        runs::withdraw(db, &task)?;
+    }
+    task.save(db).map(|()| said)
+}
+
+/// Whether `scope` may have one more task waiting. `None`, which is the owner, always may.
+fn room_in(db: &Connection, scope: Option<&str>) -> rusqlite::Result<Result<(), String>> {
+    let has_room = scope.is_none() || count(db, scope)? < MOST_TASKS;
+    let full = || format!("This chat has {MOST_TASKS} tasks waiting. Cancel one first.");
+    Ok(has_room.then_some(()).ok_or_else(full))
+}
+
+fn count(db: &Connection, scope: Option<&str>) -> rusqlite::Result<i64> {
+    let sql = "SELECT count(*) FROM tasks WHERE (?1 IS NULL OR scope = ?1) AND listed AND due IS NOT NULL";
+    db.prepare_cached(sql)?.query_row([scope], |row| row.get(0))
 }

@@ -8,7 +8,7 @@ use smolpaws_protocol::{Declined, Work};
 use smolpaws_store::rusqlite::{Result, Row};
 use smolpaws_store::{Cached, Connection, Json};
 
-use super::super::{Chat, errands, excerpt};
+use super::super::{Chat, errands, excerpt, verbatim};
 use super::{Target, Task, TaskStatus};
 
 pub const KEPT: i64 = 50;
@@ -80,7 +80,7 @@ pub fn end(db: &Connection, key: &str, ending: Ending, result: &str, home: &Chat
         Ending::Done | Ending::Skipped => task.failures = 0,
         Ending::Missed | Ending::Stopped => {}
     }
-    let (what, mut news) = (format!("the task {id} ({})", excerpt(&task.prompt, 80)), None);
+    let (what, mut news) = (format!("the task {id}"), None);
     if task.next_run.is_none() && task.status != TaskStatus::Cancelled {
         task.status = TaskStatus::Completed;
         news = match ending {
@@ -103,9 +103,18 @@ pub fn end(db: &Connection, key: &str, ending: Ending, result: &str, home: &Chat
             Target::Chat(chat) if result != GONE => chat,
             _ => home,
         };
+        let news = format!("{news}\n{}", verbatim(&excerpt(&task.prompt, 80)));
         errands::post(db, &format!("{key}:news"), chat, Work::Notice(news))?;
     }
     task.save(db)
+}
+
+/// Takes back a cancelled task's run, unless its prompt has been taken in.
+pub fn withdraw(db: &Connection, task: &Task) -> Result<()> {
+    let sql = "UPDATE runs SET ending = ?, result = 'Its task was cancelled.' WHERE task = ? AND ending IS NULL
+        AND (NOT launched OR key IN (SELECT key FROM errands WHERE errand IS NOT NULL)) RETURNING key";
+    let key: Option<String> = db.first(sql, (Json(Ending::Stopped), &task.id), |row| row.get(0))?;
+    db.run("UPDATE errands SET errand = NULL WHERE key = ?", [key]).map(drop)
 }
 
 const GONE: &str = "Its chat is no longer in its scope.";
@@ -120,6 +129,9 @@ pub(in crate::assistant) fn declined(
     match why {
         Declined::TooLate => end(db, key, Ending::Missed, "Its channel was not running.", home),
         Declined::NoSuchChat => end(db, key, Ending::Failed, GONE, home),
+        Declined::SetAside => {
+            end(db, key, Ending::Failed, "It could not be started. The log says why.", home)
+        }
     }
 }
 

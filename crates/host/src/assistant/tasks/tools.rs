@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::super::{Caller, Said, chat_of, observe, once, words};
 use super::heartbeat::Zone;
 use super::schedule::{Kind, Schedule};
-use super::{Control, Target, Task, TaskStatus, change, runs};
+use super::{Control, Target, Task, TaskStatus, change, count, room_in, runs};
 
 pub const NAMES: [&str; 6] = [
     ScheduleTask::NAME,
@@ -23,8 +23,6 @@ pub const NAMES: [&str; 6] = [
     Cancel::NAME,
 ];
 
-/// How many tasks a scope other than `main` may have waiting.
-const MOST_TASKS: i64 = 200;
 const LISTED: i64 = 50;
 
 pub(in crate::assistant) fn tools(caller: &Caller) -> [Arc<dyn DynTool>; 6] {
@@ -85,11 +83,6 @@ impl Caller {
     }
 }
 
-fn count(db: &Connection, scope: Option<&str>) -> rusqlite::Result<i64> {
-    let sql = "SELECT count(*) FROM tasks WHERE (?1 IS NULL OR scope = ?1) AND listed AND due IS NOT NULL";
-    db.prepare_cached(sql)?.query_row([scope], |row| row.get(0))
-}
-
 struct ScheduleTask(Caller);
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -147,12 +140,9 @@ impl Tool for ScheduleTask {
 
     async fn run(&self, action: ScheduleTaskAction, call: Call<'_>) -> Observation {
         let (task, sees) = (self.draft(action, call.action_id), self.0.sees());
-        let add = move |db: &Connection| match &task {
-            Ok(_) if sees.is_some() && count(db, sees.as_deref())? >= MOST_TASKS => {
-                Ok(Err(format!("This chat has {MOST_TASKS} tasks waiting. Cancel one first.")))
-            }
+        let add = move |db: &Connection| match room_in(db, sees.as_deref())?.and(task.clone()) {
             Ok(task) => task.save(db).map(|()| Ok(task.to_string())),
-            Err(problem) => Ok(Err(problem.clone())),
+            Err(problem) => Ok(Err(problem)),
         };
         observe(self.0.act(call, add).await)
     }
