@@ -11,7 +11,7 @@ use smolpaws_protocol::{Destination, LaneRegistration, Object, SEND_MESSAGE, Wor
 use smolpaws_relay::{Group, Groups};
 use smolpaws_tools::{SendMessage, SendMessageAction};
 
-use super::{Assistant, Caller, Chat, Said, errands, excerpt, observe, words};
+use super::{Assistant, Caller, Chat, Said, errands, observe, quoted, words};
 
 pub fn tools(caller: &Caller) -> [Arc<dyn DynTool>; 4] {
     let assistant = || caller.assistant.clone();
@@ -158,8 +158,8 @@ impl Tool for ListGroups {
         observe(self.0.registered().map(|registered| {
             let describe = |it: &Registered| {
                 let answers = if it.group.trigger_free { "every message" } else { "mentions" };
-                let title = it.group.name.as_deref().unwrap_or_default();
-                format!("{} {title:?}: folder {}, answers {answers}", it.name(), it.group.folder())
+                let title = quoted(it.group.name.as_deref().unwrap_or_default(), 60);
+                format!("{} {title}: folder {}, answers {answers}", it.name(), it.group.folder())
             };
             let mut lines: Vec<_> = registered.iter().map(describe).collect();
             for (platform, seen) in self.0.errands.groups.lock().iter() {
@@ -170,7 +170,7 @@ impl Tool for ListGroups {
                 });
                 // Strangers choose these titles.
                 lines.extend(others.map(|it| {
-                    format!("{platform}:{} {:?}: not registered", it.chat, excerpt(&it.title, 60))
+                    format!("{platform}:{} {}: not registered", it.chat, quoted(&it.title, 60))
                 }));
             }
             if lines.is_empty() {

@@ -198,6 +198,11 @@ fn excerpt(text: &str, most: usize) -> String {
     }
 }
 
+/// An excerpt in quotes. Not `{:?}`, which would spell out the vowel signs of Hindi or Thai.
+fn quoted(text: &str, most: usize) -> String {
+    serde_json::Value::from(excerpt(text, most)).to_string()
+}
+
 /// `text` as a Markdown code block that it cannot break out of.
 fn verbatim(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);

@@ -96,3 +96,14 @@ async fn a_call_that_is_repeated_after_a_crash_acts_once() {
     let listed = world.product.run(&["tasks"]).await.stdout;
     assert!(listed.matches("task-").count() == 1 && listed.contains("(paused"), "{listed}");
 }
+
+#[tokio::test]
+async fn prompts_and_titles_are_listed_in_their_own_script() {
+    const WORDS: &str = "पौधे को पानी दें รดน้ำ 👩\u{200d}🌾";
+    let world = World::start().await;
+    world.daily(OWNER, json!({"prompt": WORDS})).await;
+    assert!(world.ask(OWNER, "/tasks").await.contains(WORDS));
+    let groups = json!({"-2": {"name": WORDS, "folder": "garden"}});
+    world.product.write("telegram/registered_groups.json", groups.to_string());
+    assert!(world.result_of(OWNER, Reply::call("list_groups", json!({}))).await.contains(WORDS));
+}

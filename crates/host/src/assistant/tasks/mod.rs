@@ -20,7 +20,7 @@ use smolpaws_store::rusqlite::{self, params};
 use smolpaws_store::{Cached, Connection, Json, Store};
 use uuid::Uuid;
 
-use super::{Chat, Said, excerpt};
+use super::{Chat, Said, quoted};
 use crate::Home;
 pub use heartbeat::Heartbeat;
 pub use runs::Run;
@@ -166,12 +166,12 @@ impl fmt::Display for Task {
         let status = format!("{:?}", self.status).to_lowercase();
         write!(
             f,
-            "{} ({status}, {}, {} in {}): {:?}",
+            "{} ({status}, {}, {} in {}): {}",
             self.id,
             self.scope,
             self.schedule,
             self.timezone,
-            excerpt(&self.prompt, 200)
+            quoted(&self.prompt, 200)
         )?;
         let (zone, first) = (self.zone(), self.due());
         let times = std::iter::successors(first, |last| self.schedule.next_after(*last, &zone));
