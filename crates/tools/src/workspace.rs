@@ -1,13 +1,13 @@
 //! Where tools work, and what they keep in memory between calls.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use smolpaws_sandbox::{Entry, Error, Files, Kind, Policy};
-use tokio::sync::watch;
+use tokio::sync::{Mutex as Turns, OwnedMutexGuard, watch};
 
 use crate::Remote;
 use crate::editor::History;
@@ -19,6 +19,10 @@ use crate::tree::Tree;
 #[derive(Clone, Default)]
 pub struct Workspaces {
     live: Arc<Registry>,
+    /// The conversations that have had a shell. It outlasts their [`Live`].
+    had_shell: Arc<Mutex<HashSet<Arc<str>>>>,
+    /// The files that are being edited.
+    edited: Arc<Mutex<HashMap<PathBuf, Weak<Turns<()>>>>>,
     timeouts: Timeouts,
 }
 
@@ -91,6 +95,7 @@ impl Workspaces {
     /// Ends the conversation's shell, with all that it started, and forgets its undo history.
     pub fn close(&self, key: &str) {
         self.live.lock().remove(key);
+        self.had_shell.lock().remove(key);
     }
 }
 
@@ -120,8 +125,26 @@ impl Workspace {
         }
     }
 
-    pub(crate) fn timeouts(&self) -> Timeouts {
-        self.all.timeouts
+    pub(crate) fn new_shell(&self) -> Shell {
+        let follows_another = !self.all.had_shell.lock().insert(self.key.clone());
+        Shell::new(self.place.clone(), self.all.timeouts.silence, follows_another)
+    }
+
+    /// Waits until no other conversation is editing the file, and keeps them from it.
+    pub(crate) async fn lock(&self, path: &Path) -> OwnedMutexGuard<()> {
+        let real = match &*self.place {
+            Place::Local(policy) => local(policy, path, Files::real_path).await.ok(),
+            Place::Remote(_) => None,
+        };
+        let turns = {
+            let mut edited = self.all.edited.lock();
+            edited.retain(|_, turns| turns.strong_count() > 0);
+            let known = edited.entry(real.unwrap_or_else(|| path.to_owned())).or_default();
+            let turns = known.upgrade().unwrap_or_default();
+            *known = Arc::downgrade(&turns);
+            turns
+        };
+        turns.lock_owned().await
     }
 
     /// Works on the conversation's live state, which is made if there is none.

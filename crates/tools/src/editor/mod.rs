@@ -96,6 +96,10 @@ impl FileEditor {
                 format!("`path` must be absolute. Did you mean {}?", meant.display()).into()
             );
         }
+        let _turn = match action.command {
+            EditorCommand::View => None,
+            _ => Some(self.0.lock(path).await),
+        };
         let new_str = action.new_str.as_deref();
         match action.command {
             EditorCommand::View => {
@@ -108,14 +112,16 @@ impl FileEditor {
             }
             EditorCommand::StrReplace => {
                 let old_str = action.old_str.as_deref().ok_or("`str_replace` needs `old_str`.")?;
-                self.edit(path, |old| text::replace(old, old_str, new_str.unwrap_or_default()))
-                    .await
+                self.edit(path, secrets, |old| {
+                    text::replace(old, old_str, new_str.unwrap_or_default())
+                })
+                .await
             }
             EditorCommand::Insert => {
                 let needed = action.insert_line.zip(new_str);
                 let (line, new_str) =
                     needed.ok_or("`insert` needs `insert_line` and `new_str`.")?;
-                self.edit(path, |old| text::insert(old, line, new_str)).await
+                self.edit(path, secrets, |old| text::insert(old, line, new_str)).await
             }
             EditorCommand::UndoEdit => self.undo(path).await,
         }
@@ -136,10 +142,7 @@ impl FileEditor {
                 format!("{} is not text. Examine it in the terminal.", path.display()).into()
             );
         }
-        // Line numbers would break up a secret of several lines.
-        let mut text = String::from_utf8_lossy(&bytes).into_owned();
-        secrets.mask(&mut text);
-        Ok(text::view(&text, range)?)
+        Ok(text::view(&String::from_utf8_lossy(&bytes), range, secrets)?)
     }
 
     async fn view_folder(&self, path: &Path) -> Result<String, Problem> {
@@ -178,11 +181,13 @@ impl FileEditor {
     async fn edit(
         &self,
         path: &Path,
+        secrets: &Secrets,
         change: impl FnOnce(&str) -> Result<text::Edited, String>,
     ) -> Result<Done, Problem> {
         let old = self.read_text(path).await?;
         let edited = change(&old)?;
-        let message = format!("Edited {}. It now reads:\n{}", path.display(), edited.excerpt());
+        let message =
+            format!("Edited {}. It now reads:\n{}", path.display(), edited.excerpt(secrets));
         self.save(path, Some(old), edited.text, message).await
     }
 

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use smolpaws_agent::Secrets;
+
 /// Lines shown on each side of an edit.
 const CONTEXT: usize = 4;
 
@@ -19,19 +21,19 @@ impl Edited {
     }
 
     /// The numbered lines around the change.
-    pub fn excerpt(&self) -> String {
+    pub fn excerpt(&self, secrets: &Secrets) -> String {
         let first = line_at(&self.text, self.changed.start).saturating_sub(CONTEXT).max(1);
-        numbered(&self.text, first, line_at(&self.text, self.changed.end) + CONTEXT)
+        numbered(&self.text, first, line_at(&self.text, self.changed.end) + CONTEXT, secrets)
     }
 }
 
-pub(super) fn view(text: &str, range: Option<&[i64]>) -> Result<String, String> {
+pub(super) fn view(text: &str, range: Option<&[i64]>, secrets: &Secrets) -> Result<String, String> {
     let count = text.lines().count();
     match *range.unwrap_or_default() {
         _ if count == 0 => Ok("The file is empty.".to_owned()),
-        [] => Ok(numbered(text, 1, count)),
+        [] => Ok(numbered(text, 1, count, secrets)),
         [first, last] if (1..=count as i64).contains(&first) && (last == -1 || last >= first) => {
-            Ok(numbered(text, first as usize, usize::try_from(last).unwrap_or(count)))
+            Ok(numbered(text, first as usize, usize::try_from(last).unwrap_or(count), secrets))
         }
         _ => Err(format!("`view_range` must be a first and a last line, within 1 to {count}.")),
     }
@@ -53,7 +55,10 @@ pub(super) fn replace(text: &str, old: &str, new: &str) -> Result<Edited, String
              Include more of the text around it."
         ));
     }
-    Ok(Edited::new(text, first..first + old.len(), &with_line_ends_of(text, new)))
+    // A line end is replaced whole.
+    let parts_line_end = uses_crlf(text) && old.starts_with('\n') && text[..first].ends_with('\r');
+    let start = first - usize::from(parts_line_end);
+    Ok(Edited::new(text, start..first + old.len(), &with_line_ends_of(text, new)))
 }
 
 pub(super) fn insert(text: &str, after_line: usize, new: &str) -> Result<Edited, String> {
@@ -69,15 +74,21 @@ pub(super) fn insert(text: &str, after_line: usize, new: &str) -> Result<Edited,
 
 /// Models write `\n`, whatever the file uses.
 fn with_line_ends_of(text: &str, new: &str) -> String {
-    let uses_crlf = text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r'));
-    if uses_crlf { new.replace("\r\n", "\n").replace('\n', "\r\n") } else { new.to_owned() }
+    if uses_crlf(text) { new.replace("\r\n", "\n").replace('\n', "\r\n") } else { new.to_owned() }
+}
+
+fn uses_crlf(text: &str) -> bool {
+    text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r'))
 }
 
 fn line_at(text: &str, offset: usize) -> usize {
     text[..offset].matches('\n').count() + 1
 }
 
-fn numbered(text: &str, first: usize, last: usize) -> String {
+fn numbered(text: &str, first: usize, last: usize, secrets: &Secrets) -> String {
+    // A secret of several lines could not be found once it is numbered or cut.
+    let mut text = text.to_owned();
+    secrets.mask_by_line(&mut text);
     let lines = (1..=last).zip(text.lines()).skip(first - 1);
     lines.map(|(number, line)| format!("{number:6}\t{line}\n")).collect()
 }

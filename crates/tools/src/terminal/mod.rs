@@ -64,9 +64,8 @@ impl Tool for Terminal {
         let Self(workspace) = self;
         let answer = workspace.live(|live, in_use| {
             live.shell.take_if(|shell| shell.place != workspace.place);
-            let start = || Shell::new(workspace.place.clone(), workspace.timeouts().silence);
-            let secrets = call.secrets.mentioned_in(&action.command);
-            live.shell.get_or_insert_with(start).ask(action.clone(), &secrets, in_use)
+            let shell = live.shell.get_or_insert_with(|| workspace.new_shell());
+            shell.ask(action.clone(), call.secrets.clone(), in_use)
         });
         let observation = match answer.await {
             Ok(Ok(outcome)) => observe(outcome, &workspace.place, call.secrets),
@@ -78,7 +77,7 @@ impl Tool for Terminal {
 }
 
 fn observe(outcome: Outcome, place: &Place, secrets: &Secrets) -> Observation {
-    let Outcome { output, earlier, status, folder } = outcome;
+    let Outcome { output, earlier, last_code, state_lost, status, folder } = outcome;
     let output = clip(output, MAX_CHARACTERS, secrets);
     let (code, note) = match status {
         Status::Finished(code) => (code, format!("Exit code {code}, in {folder}")),
@@ -97,12 +96,18 @@ fn observe(outcome: Outcome, place: &Place, secrets: &Secrets) -> Observation {
         _ => None,
     };
     let suffix = format!("{gap}[{note}]{}", hint.unwrap_or_default());
-    let prefix = if earlier.trim().is_empty() {
-        String::new()
-    } else {
+    let mut prefix = String::new();
+    if let Some(code) = last_code {
+        prefix += &format!("[The command before this one ended with exit code {code}.]\n");
+    }
+    if state_lost {
+        prefix += "[This is a new shell. The last one's variables and background jobs are gone.]\n";
+    }
+    if !earlier.trim().is_empty() {
         let earlier = clip(earlier, MAX_EARLIER_CHARACTERS, secrets);
-        format!("[Printed before this command:]\n{}\n[This command:]\n", earlier.trim_end())
-    };
+        prefix +=
+            &format!("[Printed before this command:]\n{}\n[This command:]\n", earlier.trim_end());
+    }
     let metadata =
         json!({"exit_code": code, "working_dir": folder, "prefix": prefix, "suffix": suffix});
     Observation::ok(output)

@@ -1,5 +1,7 @@
 //! What a terminal has printed, as plain text in bounded memory.
 
+use smolpaws_agent::Secrets;
+
 /// Kept of each end. It is far more than is shown, so no secret that is shown was cut in two.
 const KEPT: usize = 128 << 10;
 
@@ -70,7 +72,17 @@ impl Screen {
         self.text.last().is_some_and(|last| *last != b'\n')
     }
 
-    /// The text so far, leaving the screen blank.
+    /// The text, while more may follow. The start of a secret, a character or a sequence stays
+    /// until its rest has come.
+    pub fn take_so_far(&mut self, secrets: &Secrets) -> String {
+        let broken_end = self.text.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+        let whole = self.text.len() - broken_end.len();
+        let rest = self.text.split_off(secrets.safe_length(&self.text[..whole]));
+        self.received = 0;
+        String::from_utf8_lossy(&std::mem::replace(&mut self.text, rest)).into_owned()
+    }
+
+    /// All the text, leaving the screen blank.
     pub fn take(&mut self) -> String {
         String::from_utf8_lossy(&std::mem::take(self).text).into_owned()
     }
@@ -86,6 +98,22 @@ mod tests {
         let bytes = "\x1b[1;31mré\x1b(B\x1b]0;title\x07d\r\n10%\r\x1b[K100%\r\nab\x08c\0".bytes();
         bytes.for_each(|byte| screen.print(&[byte]));
         assert_eq!(screen.take(), "réd\n100%\nac");
+    }
+
+    #[test]
+    fn the_text_may_be_taken_anywhere() {
+        let values = [("A", "abéca"), ("B", "abécade"), ("C", "x\ny")];
+        let secrets: Secrets = values.map(|(k, v)| (k.into(), v.into())).into_iter().collect();
+        let bytes = "🐾 abéca \x1b[31mabécade x\ny a".as_bytes();
+        for cut in 0..bytes.len() {
+            let mut screen = Screen::default();
+            screen.print(&bytes[..cut]);
+            let first = screen.take_so_far(&secrets);
+            screen.print(&bytes[cut..]);
+            let mut parts = [first, screen.take()];
+            parts.iter_mut().for_each(|part| secrets.mask(part));
+            assert_eq!(parts.concat(), format!("🐾 {0} {0} {0} a", "<secret-hidden>"), "{cut}");
+        }
     }
 
     #[test]

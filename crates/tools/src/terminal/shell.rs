@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use smolpaws_agent::Secrets;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
@@ -31,6 +32,10 @@ pub(super) struct Outcome {
     pub output: String,
     /// What was printed between the last call and this command.
     pub earlier: String,
+    /// How the command before this one ended, if it was last reported as running.
+    pub last_code: Option<i32>,
+    /// It ran in a new shell, and the end of the old one was never reported.
+    pub state_lost: bool,
     pub status: Status,
     pub folder: String,
 }
@@ -44,15 +49,21 @@ pub(super) enum Status {
 
 struct Request {
     action: TerminalAction,
-    exports: String,
+    secrets: Secrets,
     answer: oneshot::Sender<Result<Outcome, Problem>>,
     in_use: InUse,
 }
 
 impl Shell {
-    pub(super) fn new(place: Arc<Place>, silence: Duration) -> Self {
+    pub fn new(place: Arc<Place>, silence: Duration, follows_another: bool) -> Self {
         let (requests, inbox) = mpsc::unbounded_channel();
-        let owner = Owner { place: place.clone(), silence, bash: None, unreported: false };
+        let owner = Owner {
+            place: place.clone(),
+            silence,
+            bash: None,
+            told: None,
+            state_lost: follows_another,
+        };
         Self { place, requests, _task: AbortOnDropHandle::new(tokio::spawn(owner.serve(inbox))) }
     }
 
@@ -60,12 +71,11 @@ impl Shell {
     pub(super) fn ask(
         &self,
         action: TerminalAction,
-        secrets: &[(&str, &str)],
+        secrets: Secrets,
         in_use: InUse,
     ) -> oneshot::Receiver<Result<Outcome, Problem>> {
         let (answer, receiver) = oneshot::channel();
-        let _ =
-            self.requests.send(Request { action, exports: bash::exports(secrets), answer, in_use });
+        let _ = self.requests.send(Request { action, secrets, answer, in_use });
         receiver
     }
 }
@@ -74,8 +84,10 @@ struct Owner {
     place: Arc<Place>,
     silence: Duration,
     bash: Option<Bash>,
-    /// The caller last heard that a command was still running.
-    unreported: bool,
+    /// What the caller last heard of this bash.
+    told: Option<Status>,
+    /// A bash has ended, and the caller has yet to hear of it.
+    state_lost: bool,
 }
 
 impl Owner {
@@ -87,12 +99,12 @@ impl Owner {
                 request = inbox.recv() => request,
                 Some(()) = async { self.bash.as_mut()?.step().await; Some(()) } => continue,
             };
-            let Some(Request { action, exports, mut answer, in_use }) = request else { return };
+            let Some(Request { action, secrets, mut answer, in_use }) = request else { return };
             running = Some(in_use);
             let outcome = tokio::select! {
                 biased;
                 () = answer.closed() => None,
-                outcome = self.perform(&action, &exports) => Some(outcome),
+                outcome = self.perform(&action, &secrets) => Some(outcome),
             };
             if outcome.is_none_or(|outcome| answer.send(outcome).is_err()) {
                 self.interrupt().await;
@@ -103,17 +115,18 @@ impl Owner {
     async fn perform(
         &mut self,
         action: &TerminalAction,
-        exports: &str,
+        secrets: &Secrets,
     ) -> Result<Outcome, Problem> {
         let timeout = check(action)?;
-        if action.reset
-            && let Some(mut bash) = self.bash.take()
-        {
-            self.unreported = false;
-            bash.end().await;
+        if action.reset {
+            (self.told, self.state_lost) = (None, false);
+            if let Some(mut bash) = self.bash.take() {
+                bash.end().await;
+            }
         }
+        let unreported = self.told == Some(Status::Running);
         let is_command = !action.is_input && (action.reset || !action.command.trim().is_empty());
-        let (mut earlier, mut typed) = (String::new(), false);
+        let (mut earlier, mut last_code, mut typed) = (String::new(), None, false);
         let bash = match &mut self.bash {
             Some(bash) if bash.is_busy() && is_command => {
                 return Err(
@@ -129,12 +142,22 @@ impl Owner {
                 bash
             }
             slot if is_command => {
-                earlier = slot.as_mut().map(|bash| bash.screen.take()).unwrap_or_default();
+                if let Some(old) = slot {
+                    if let State::Ready(code) | State::Exited(code @ 0..) = old.state {
+                        last_code = unreported.then_some(code);
+                    }
+                    earlier = if let State::Exited(_) = old.state {
+                        self.state_lost = !matches!(self.told, Some(Status::ShellExited(_)));
+                        old.screen.take()
+                    } else {
+                        old.screen.take_so_far(secrets)
+                    };
+                }
                 let bash = ready(slot, &self.place).await?;
-                bash.order(&action.command, exports);
+                bash.order(&action.command, &bash::exports(&secrets.mentioned_in(&action.command)));
                 bash
             }
-            Some(bash) if self.unreported || action.command.trim().is_empty() => bash,
+            Some(bash) if unreported || action.command.trim().is_empty() => bash,
             _ => return Err("No command is running. Send one without is_input.".into()),
         };
         wait(bash, timeout, self.silence, typed).await;
@@ -143,7 +166,7 @@ impl Owner {
             State::Exited(code) => Status::ShellExited(code),
             State::Ordered | State::Running => Status::Running,
         };
-        self.unreported = status == Status::Running;
+        self.told = Some(status);
         if let Status::ShellExited(_) = status {
             bash.end().await;
         }
@@ -153,11 +176,16 @@ impl Owner {
             return Err(format!("{}. {outcome}.", reason.trim_end_matches('.')).into());
         }
         earlier += &std::mem::take(&mut bash.earlier);
-        Ok(Outcome { output: bash.screen.take(), earlier, status, folder: bash.folder.clone() })
+        let output = match status {
+            Status::Running => bash.screen.take_so_far(secrets),
+            _ => bash.screen.take(),
+        };
+        let (state_lost, folder) = (std::mem::take(&mut self.state_lost), bash.folder.clone());
+        Ok(Outcome { output, earlier, last_code, state_lost, status, folder })
     }
 
     async fn interrupt(&mut self) {
-        self.unreported = false;
+        self.told = None;
         if let Some(bash) = &mut self.bash {
             bash.interrupt().await;
             bash.screen.take();

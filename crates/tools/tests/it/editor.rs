@@ -87,3 +87,37 @@ async fn a_large_file_gives_a_small_observation() {
     let edited = edit(&desk, "str_replace", "f", json!({"old_str": "200000"})).await;
     assert!(!edited.is_error && serde_json::to_string(&edited).unwrap().len() < 1000);
 }
+
+#[tokio::test]
+async fn a_secret_of_several_lines_is_masked_and_moves_no_line() {
+    let mut desk = Desk::new().await;
+    desk.secrets = [("PEM".to_owned(), "k1\nk2\nk3".to_owned())].into_iter().collect();
+    desk.sh(r#"printf '%s\na\nb\nc\nd\n' "$PEM" > f"#).await;
+    let edited = edit(&desk, "str_replace", "f", json!({"old_str": "d", "new_str": "e"})).await;
+    let end = "reads:\n     3\t<secret-hidden>\n     4\ta\n     5\tb\n     6\tc\n     7\te\n";
+    assert!(edited.text().ends_with(end), "{edited:?}");
+    let viewed = edit(&desk, "view", "f", json!({"view_range": [3, 4]})).await;
+    assert_eq!(viewed.text(), "     3\t<secret-hidden>\n     4\ta\n");
+}
+
+#[tokio::test]
+async fn an_edit_may_start_at_a_line_end() {
+    let desk = Desk::new().await;
+    desk.sh(r"printf 'a\r\nb\r\n' > f").await;
+    for (old, new, content) in [("\nb", "\nc", "a\r\nc\r\n"), ("\nc", "", "a\r\n")] {
+        let edited = edit(&desk, "str_replace", "f", json!({"old_str": old, "new_str": new})).await;
+        assert_eq!(edited.fields["new_content"], content);
+    }
+}
+
+#[tokio::test]
+async fn changes_at_the_same_time_are_all_kept() {
+    let desk = Desk::new().await;
+    let create = || edit(&desk, "create", "f", json!({"file_text": ""}));
+    let (first, second) = tokio::join!(create(), create());
+    assert_ne!(first.is_error, second.is_error);
+    desk.sh("ln -s . same").await;
+    let insert = |name| edit(&desk, "insert", name, json!({"insert_line": 0, "new_str": "x"}));
+    tokio::join!(insert("f"), insert("f"), insert(if desk.is_local() { "same/f" } else { "f" }));
+    assert_eq!(desk.sh("cat f").await, "x\nx\nx\n");
+}

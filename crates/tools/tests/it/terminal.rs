@@ -212,7 +212,10 @@ async fn everything_ends_with_its_shell() {
             }
         }
         assert_all_holders_end(pipe).await;
-        assert_eq!(desk.sh("echo $OLD").await, "\n", "{ending}");
+        let next = desk.run("echo $OLD").await;
+        assert_eq!(result(&next), ("\n".into(), 0), "{ending}");
+        // The others were asked for or reported.
+        assert_eq!(note(&next, "prefix").contains("new shell"), ending == "policy", "{ending}");
     }
 }
 
@@ -227,6 +230,7 @@ async fn an_idle_shell_ends_but_not_while_a_command_runs() {
     assert_all_holders_end(held_pipe(&other).await).await;
     assert_eq!(press(&desk, "alive").await.text(), "alive\n");
     assert_all_holders_end(pipe).await;
+    assert!(note(&desk.run("true").await, "prefix").contains("new shell"));
 }
 
 #[tokio::test]
@@ -238,4 +242,38 @@ async fn secrets_are_exported_when_named_and_masked_before_clipping() {
     assert_eq!(desk.sh("sh -c 'echo ${#TOKEN}'").await.trim(), value.len().to_string());
     let text = desk.sh("printf %14970s; echo \"$TOKEN\"; printf %30000s").await;
     assert!(text.contains("<secret-hidden>") && !text.contains("it's"));
+}
+
+#[tokio::test]
+async fn the_end_of_a_wait_parts_no_secret() {
+    let mut desk = Desk::new().await;
+    desk.secrets = [("TOKEN".to_owned(), "hunter2".to_owned())].into_iter().collect();
+    start(&desk, "printf 'go hun'; read x; echo ter2", "go").await;
+    assert_eq!(press(&desk, "ENTER").await.text(), "<secret-hidden>\n");
+}
+
+#[tokio::test]
+async fn what_ended_between_calls_is_reported_with_the_next_command() {
+    let desk = Desk::new().await;
+    desk.sh("mkfifo go").await;
+    for (ending, is_new_shell) in [("(exit 7)", false), ("exit 7", true)] {
+        start(&desk, &format!("echo go; read x < go; {ending}"), "go").await;
+        tokio::fs::write(desk.path("go"), "\n").await.unwrap();
+        // A command is refused until the last one has ended.
+        let mut next = desk.run("true").await;
+        while next.is_error {
+            next = desk.run("true").await;
+        }
+        let prefix = note(&next, "prefix");
+        assert!(prefix.contains("ended with exit code 7"), "{next:?}");
+        assert_eq!(prefix.contains("new shell"), is_new_shell, "{next:?}");
+        assert_eq!(note(&desk.run("true").await, "prefix"), "");
+    }
+}
+
+#[tokio::test]
+async fn a_secret_is_masked_whatever_its_line_ends() {
+    let mut desk = Desk::new().await;
+    desk.secrets = [("PEM".to_owned(), "k1\r\nk2".to_owned())].into_iter().collect();
+    assert_eq!(desk.sh(r#"echo "$PEM""#).await, "<secret-hidden>\n");
 }
