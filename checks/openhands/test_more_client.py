@@ -170,3 +170,15 @@ def test_the_socket_takes_messages_resends_history_and_closes_with_its_codes(s):
             socket.send(json.dumps({"type": "auth", "session_api_key": key}))
             socket.recv(base.PATIENCE)
         assert closed.value.rcvd.code == code
+
+
+def test_a_running_conversation_can_be_forked_at_any_moment(s):
+    steps = [Reply(call("think", thought=str(n))) for n in range(60)]
+    s.model.plan(*steps, say("Done"))
+    conversation = s.start()
+    conversation.send_message("Think.")
+    conversation.run(blocking=False)
+    while s.get(conversation)["execution_status"] == "running":
+        fork = s.http.post(base.path(conversation, "/fork"), json={})
+        assert fork.status_code == 201, fork.text
+    assert s.get(conversation)["execution_status"] == "finished"

@@ -26,11 +26,10 @@ type Branch = Vec<(i64, Arc<Event>)>;
 
 impl Conversation {
     /// A new conversation with this one's agent and history.
-    pub(crate) async fn fork(&self, fork: Fork) -> Result<Arc<Self>, Error> {
-        let (source, progress) = {
-            let state = self.state.lock();
-            (state.record.clone(), state.progress.clone())
-        };
+    pub(crate) async fn fork(self: &Arc<Self>, fork: Fork) -> Result<Arc<Self>, Error> {
+        // An edit commits what a run has drafted, so the leaf can be read from the disk.
+        let (source, progress) =
+            self.edit(|state| Ok((state.record.clone(), state.progress.clone())))?;
         let leaf = fork.from_event_id.clone().or(progress.leaf_event_id);
         let branch = self.branch(leaf.as_deref()).await?;
         let mut tags = fork.tags.unwrap_or_else(|| source.tags.clone());
