@@ -32,7 +32,8 @@ impl Tool for CountLetter {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let home = std::env::home_dir().ok_or("there is no home folder")?.join(".smolpaws");
+    let usual = std::env::home_dir().ok_or("there is no home folder")?.join(".smolpaws");
+    let home = std::env::var_os("SMOLPAWS_HOME").map_or(usual, Into::into);
     let model = Profiles::new(&home, Arc::new(|name| std::env::var(name).ok())).model(None)?;
 
     let conversation =
