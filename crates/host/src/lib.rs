@@ -128,7 +128,7 @@ impl Host {
         let shared_terminal = shared.terminal.clone();
         let access = Arc::new(Access { keys, origins: listen.allow_origins.clone() });
         let api = Api { server: server.clone(), access, commit };
-        let router = smolpaws_server::api::router(api, move || routes::routes(shared.clone()));
+        let router = smolpaws_server::api::router(api, routes::routes(shared));
         let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
         tokio::spawn(axum::serve(listener, router.into_make_service()).into_future());
         tokio::spawn(shared_terminal.serve());

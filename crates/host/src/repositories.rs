@@ -8,8 +8,8 @@ use reqwest::{Method, Url};
 use serde::{Deserialize, Serialize};
 use smolpaws_server::Error;
 use smolpaws_server::api::{Answer, Params, Routes};
+use smolpaws_server::routes;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
 use crate::configuration::secrets;
 use crate::{Home, Shared};
@@ -19,7 +19,7 @@ const TOKEN_NAMES: [&str; 4] = ["github_token", "GITHUB_TOKEN", "GH_TOKEN", "git
 const PAGE: usize = 100;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(search_repositories))
+    routes!(search_repositories)
 }
 
 #[derive(Deserialize, IntoParams)]

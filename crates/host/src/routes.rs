@@ -9,26 +9,21 @@ use serde_json::json;
 use smolpaws_protocol::{LaneRegistration, StartConversationRequest, WorkspaceSpec};
 use smolpaws_relay::{Mail, Taken};
 use smolpaws_server::api::{Answer, Body, Routes, Success, done};
+use smolpaws_server::routes;
 use smolpaws_server::{Error, Record, Server};
-use utoipa_axum::routes;
 use uuid::Uuid;
 
 use crate::settings::API_PLATFORM;
 use crate::{MailRequest, Shared, TerminalMessage, agents};
 
 pub fn routes(shared: Arc<Shared>) -> Routes {
-    Routes::new()
-        .routes(routes!(register_lane))
-        .routes(routes!(terminal_conversation))
-        .routes(routes!(terminal_message))
-        .routes(routes!(terminal_mail))
-        .routes(routes!(models_changed))
+    routes!(register_lane, terminal_conversation, terminal_message, terminal_mail, models_changed)
         .merge(crate::assistant::routes::routes())
         .merge(crate::selection::routes::routes())
         .merge(crate::configuration::routes())
         .merge(crate::repositories::routes())
         .merge(crate::subscription::routes(shared.agents.profiles.chatgpt()))
-        .layer(Extension(shared))
+        .map(|router| router.layer(Extension(shared)))
 }
 
 /// An extension: gives a relay's lane its conversation, in its scope.

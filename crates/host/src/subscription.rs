@@ -8,21 +8,22 @@ use serde::{Deserialize, Serialize};
 use smolpaws_llm::{Account, ChatGpt, DeviceLogin};
 use smolpaws_server::Error;
 use smolpaws_server::api::{Answer, Body, Routes};
+use smolpaws_server::routes;
 use tokio::sync::Mutex;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 use uuid::Uuid;
 
 const VENDOR: &str = "openai";
 
 pub fn routes(chatgpt: ChatGpt) -> Routes {
-    Routes::new()
-        .routes(routes!(subscription_models))
-        .routes(routes!(subscription_status))
-        .routes(routes!(start_device_login))
-        .routes(routes!(poll_device_login))
-        .routes(routes!(log_out))
-        .layer(Extension(Arc::new(Logins { chatgpt, pending: Mutex::default() })))
+    routes!(
+        subscription_models,
+        subscription_status,
+        start_device_login,
+        poll_device_login,
+        log_out
+    )
+    .map(|router| router.layer(Extension(Arc::new(Logins { chatgpt, pending: Mutex::default() }))))
 }
 
 struct Logins {

@@ -28,7 +28,7 @@ pub use failover::{Failover, Outages};
 pub use model::*;
 pub use prices::{Price, Tariff};
 pub use profile::{AuthType, Profile};
-pub use profiles::{Env, Profiles, is_name as is_profile_name};
+pub use profiles::{Env, HOW_TO_ADD, Profiles, is_name as is_profile_name};
 pub use provider::{Format, PROVIDERS, Provider};
 pub use secrecy::{ExposeSecret, SecretString};
 pub use secrets::SecretStore;

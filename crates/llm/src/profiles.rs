@@ -14,7 +14,8 @@ use crate::{AuthType, ChatGpt, Error, Model, Profile, Provider, SecretStore, con
 /// Looks up an environment variable.
 pub type Env = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
-const HOW_TO_ADD: &str = "smolpaws profile add NAME --provider PROVIDER --model MODEL";
+/// The command that adds a profile, for messages that give the fix.
+pub const HOW_TO_ADD: &str = "smolpaws profile add NAME --provider PROVIDER --model MODEL";
 const KEY_HEADERS: [&str; 4] = ["authorization", "api-key", "x-api-key", "x-goog-api-key"];
 
 /// The profiles of a home: `profiles/NAME.json`, with the default's name in `profiles/default`.

@@ -7,10 +7,8 @@ use dialoguer::{Input, Password, Select};
 use reqwest::Method;
 use smolpaws_host::Home;
 use smolpaws_llm::{
-    AuthType, ChatGpt, Format, PROVIDERS, Profile, Profiles, Provider, SecretString,
+    AuthType, ChatGpt, Format, HOW_TO_ADD, PROVIDERS, Profile, Profiles, Provider, SecretString,
 };
-
-pub const HOW_TO_ADD: &str = "smolpaws profile add NAME --provider PROVIDER --model MODEL";
 
 #[derive(clap::Subcommand)]
 pub enum Command {

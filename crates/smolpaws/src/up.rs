@@ -55,7 +55,7 @@ pub async fn run(home: &Home, options: Options, channels: Channels) -> Result<()
     if home.profiles().default()?.is_none() {
         tracing::warn!(
             "There is no model yet. Messages are kept until you add one: {}",
-            crate::profile::HOW_TO_ADD
+            smolpaws_llm::HOW_TO_ADD
         );
     }
 

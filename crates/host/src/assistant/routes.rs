@@ -7,12 +7,12 @@ use axum::{Extension, Json};
 use smolpaws_protocol::{CommandRequest, Errand, ErrandPoll};
 use smolpaws_server::Server;
 use smolpaws_server::api::{Answer, Body, Routes};
-use utoipa_axum::routes;
+use smolpaws_server::routes;
 
 use crate::Shared;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(errands)).routes(routes!(command))
+    routes!(errands, command)
 }
 
 /// An extension: a platform's due work. It waits if there is none, and offers each errand until it is settled.

@@ -9,8 +9,8 @@ use smolpaws_protocol::{Object, or_default};
 use smolpaws_server::Error;
 use smolpaws_server::api::unserved::refuse;
 use smolpaws_server::api::{Answer, Body, Routes, parse};
+use smolpaws_server::routes;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 use uuid::Uuid;
 
 use super::settings::patched;
@@ -21,11 +21,14 @@ const DEFAULT: &str = "default";
 const MAX_PROFILES: usize = 50;
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_agent_profiles))
-        .routes(routes!(get_agent_profile, save_agent_profile, delete_agent_profile))
-        .routes(routes!(rename_agent_profile))
-        .routes(routes!(activate_agent_profile))
+    routes!(
+        list_agent_profiles,
+        get_agent_profile,
+        save_agent_profile,
+        delete_agent_profile,
+        rename_agent_profile,
+        activate_agent_profile
+    )
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -10,29 +10,30 @@ use smolpaws_protocol::{Skill, Trigger, or_default};
 use smolpaws_sandbox::Policy;
 use smolpaws_server::api::unserved::refuse;
 use smolpaws_server::api::{Answer, Body, Params, Routes};
+use smolpaws_server::routes;
 use smolpaws_server::{Error, Host};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
 use super::agent_settings::DEFAULT_TOOLS;
 use super::{Config, llm, profile_error};
 use crate::skills;
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(load_skills))
-        .routes(routes!(skill_catalog))
-        .routes(routes!(load_hooks))
-        .routes(routes!(list_tools))
-        .routes(routes!(tool_catalog))
-        .routes(routes!(list_providers))
-        .routes(routes!(list_models))
-        .routes(routes!(verified_models))
-        .routes(routes!(provider_connections))
-        .routes(routes!(installed_skills))
-        .routes(routes!(installed_plugins))
-        .routes(routes!(installed_extensions))
-        .routes(routes!(automations))
+    routes!(
+        load_skills,
+        skill_catalog,
+        load_hooks,
+        list_tools,
+        tool_catalog,
+        list_providers,
+        list_models,
+        verified_models,
+        provider_connections,
+        installed_skills,
+        installed_plugins,
+        installed_extensions,
+        automations
+    )
 }
 
 #[derive(Deserialize, ToSchema)]

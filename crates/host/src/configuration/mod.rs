@@ -31,7 +31,7 @@ pub fn routes() -> Routes {
     [secrets::routes, profiles::routes, agent_profiles::routes, workspaces::routes]
         .into_iter()
         .chain([settings::routes, schema::routes, catalog::routes])
-        .fold(Routes::new(), |all, routes| all.merge(routes()))
+        .fold(Routes::default(), |all, routes| all.merge(routes()))
 }
 
 /// What a configuration route reaches.

@@ -9,8 +9,8 @@ use smolpaws_llm::{Profiles, Request};
 use smolpaws_protocol::{Failure, LlmSpec, Message, Role};
 use smolpaws_server::Error;
 use smolpaws_server::api::{Answer, Body, Routes, parse};
+use smolpaws_server::routes;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
 use super::llm::{self, Exposure};
 use super::store::Stored;
@@ -19,12 +19,15 @@ use super::{Changed, Config, Rename, profile_error};
 const TRIAL_SECONDS: u32 = 15;
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_profiles))
-        .routes(routes!(get_profile, save_profile, delete_profile))
-        .routes(routes!(rename_profile))
-        .routes(routes!(activate_profile))
-        .routes(routes!(validate_profile))
+    routes!(
+        list_profiles,
+        get_profile,
+        save_profile,
+        delete_profile,
+        rename_profile,
+        activate_profile,
+        validate_profile
+    )
 }
 
 #[derive(Serialize, ToSchema)]

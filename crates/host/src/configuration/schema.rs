@@ -3,13 +3,13 @@
 use axum::Json;
 use serde_json::{Value, json};
 use smolpaws_server::api::Routes;
-use utoipa_axum::routes;
+use smolpaws_server::routes;
 
 use super::agent_settings;
 use super::settings::ConversationSettings;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(agent_schema)).routes(routes!(conversation_schema))
+    routes!(agent_schema, conversation_schema)
 }
 
 /// A key, a label, a type, and how prominent the field is.

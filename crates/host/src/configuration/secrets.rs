@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use smolpaws_llm::{ExposeSecret, SecretStore};
 use smolpaws_server::Error;
 use smolpaws_server::api::{Answer, Body, Params, Routes};
+use smolpaws_server::routes;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use uuid::Uuid;
 
 use super::llm::HIDDEN;
@@ -19,9 +19,7 @@ const PREFIX: &str = "custom:";
 const MAX_VALUE_BYTES: usize = 64 << 10;
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_secrets, save_secret))
-        .routes(routes!(get_secret, delete_secret))
+    routes!(list_secrets, save_secret, get_secret, delete_secret)
 }
 
 /// The value of the secret `name`.

@@ -8,8 +8,8 @@ use smolpaws_protocol::{DEFAULT_STEPS, LlmSpec, Object};
 use smolpaws_server::Error;
 use smolpaws_server::api::unserved::{is_set, refuse};
 use smolpaws_server::api::{Answer, Body, Routes, parse};
+use smolpaws_server::routes;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 use uuid::Uuid;
 
 use super::llm::{self, Exposure};
@@ -22,7 +22,7 @@ const OWN_PROFILE: &str = "settings";
 const AGENT_DIFF: &str = "body.agent_settings_diff";
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(get_settings, update_settings))
+    routes!(get_settings, update_settings)
 }
 
 #[derive(Serialize, ToSchema)]

@@ -7,17 +7,21 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use smolpaws_server::Error;
 use smolpaws_server::api::{Answer, Body, Params, Routes};
+use smolpaws_server::routes;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
 use super::store::Stored;
 use super::{Config, Deleted};
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_workspaces, add_workspaces, delete_workspace))
-        .routes(routes!(add_workspace_parents, delete_workspace_parent))
-        .routes(routes!(workspace_session))
+    routes!(
+        list_workspaces,
+        add_workspaces,
+        delete_workspace,
+        add_workspace_parents,
+        delete_workspace_parent,
+        workspace_session
+    )
 }
 
 #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]

@@ -8,15 +8,15 @@ use serde_json::Value;
 use smolpaws_protocol::LlmSpec;
 use smolpaws_server::Error;
 use smolpaws_server::api::{Answer, Body, Loaded, Routes, Success, done, parse};
+use smolpaws_server::routes;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
 use super::llm_of_profile;
 use crate::Shared;
 use crate::models::profile_in;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(switch_llm)).routes(routes!(switch_profile))
+    routes!(switch_llm, switch_profile)
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -12,34 +12,38 @@ use smolpaws_protocol::{
     StartConversationRequest, Status, Tags,
 };
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use uuid::Uuid;
 
 use super::{Answer, Body, Loaded, Params, Routes, Success, done, launch};
 use crate::history::Fork;
 use crate::log::ConversationQuery;
+use crate::routes;
 use crate::secrets::Sources;
 use crate::{Error, Server};
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(create_conversation, get_conversations))
-        .routes(routes!(search_conversations))
-        .routes(routes!(count_conversations))
-        .routes(routes!(get_conversation, update_conversation, delete_conversation))
-        .routes(routes!(run))
-        .routes(routes!(pause))
-        .routes(routes!(interrupt))
-        .routes(routes!(set_secrets))
-        .routes(routes!(set_confirmation_policy))
-        .routes(routes!(set_security_analyzer))
-        .routes(routes!(load_plugin))
-        .routes(routes!(condense))
-        .routes(routes!(ask_agent))
-        .routes(routes!(agent_final_response))
-        .routes(routes!(fork))
-        .routes(routes!(navigate))
-        .routes(routes!(runtime))
+    routes!(
+        create_conversation,
+        get_conversations,
+        search_conversations,
+        count_conversations,
+        get_conversation,
+        update_conversation,
+        delete_conversation,
+        run,
+        pause,
+        interrupt,
+        set_secrets,
+        set_confirmation_policy,
+        set_security_analyzer,
+        load_plugin,
+        condense,
+        ask_agent,
+        agent_final_response,
+        fork,
+        navigate,
+        runtime
+    )
 }
 
 /// Creates a conversation, or returns the one that has `conversation_id`.

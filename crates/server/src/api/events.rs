@@ -8,20 +8,14 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use smolpaws_protocol::{Appended, Event, Feed, FeedQuery, Page, SendMessageRequest, Status};
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
 use super::{Answer, Body, Loaded, Params, Routes, Success, done};
 use crate::log::EventQuery;
+use crate::routes;
 use crate::{Error, Server};
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(send_message))
-        .routes(routes!(search_events))
-        .routes(routes!(count_events))
-        .routes(routes!(get_event))
-        .routes(routes!(respond_to_confirmation))
-        .routes(routes!(changes))
+    routes!(send_message, search_events, count_events, get_event, respond_to_confirmation, changes)
 }
 
 /// Appends a user's message. The answer comes once it is on disk.

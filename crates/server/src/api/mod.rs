@@ -6,6 +6,7 @@ mod extract;
 mod guard;
 mod launch;
 mod root;
+mod routes;
 mod socket;
 pub mod unserved;
 mod workspace;
@@ -15,11 +16,13 @@ use std::sync::Arc;
 use axum::extract::FromRef;
 use axum::middleware::from_fn_with_state;
 use axum::{Json, Router};
-use utoipa_axum::router::OpenApiRouter;
 
 use crate::{Error, Server};
 pub use extract::{Body, Loaded, Params, Segments, parse};
 pub use guard::Access;
+pub use routes::Routes;
+#[doc(hidden)]
+pub use utoipa_axum::paste;
 
 /// What every handler can reach.
 #[derive(Clone)]
@@ -36,29 +39,24 @@ impl FromRef<Api> for Arc<Server> {
     }
 }
 
-/// Routes with their description.
-pub type Routes = OpenApiRouter<Api>;
-
-/// The whole API. `extensions` gives the host's own routes, which need the key like any other.
-pub fn router(api: Api, extensions: impl Fn() -> Routes + Clone + Send + Sync + 'static) -> Router {
-    let routes = move || {
-        root::routes()
-            .merge(conversations::routes())
-            .merge(events::routes())
-            .merge(workspace::routes())
-            .merge(extensions())
-    };
-    // The description is large and rarely wanted, so it is made again for whoever asks.
-    let (router, _) = routes().split_for_parts();
-    let describe = async move || Json(root::describe(routes().into_openapi()));
-    router
+/// The whole API. The host's `extensions` need the key like any other route.
+pub fn router(api: Api, extensions: Routes) -> Router {
+    let Routes { router, descriptions } = root::routes()
+        .merge(conversations::routes())
+        .merge(events::routes())
+        .merge(workspace::routes())
+        .merge(extensions);
+    let descriptions = Arc::new(descriptions);
+    let describe = async move || Json(root::describe(routes::whole(&descriptions)));
+    let served = router
         .route("/openapi.json", axum::routing::get(describe))
         .route("/sockets/events/{conversation_id}", axum::routing::get(socket::events))
         .fallback(root::unserved)
         .method_not_allowed_fallback(root::unserved)
-        .layer(from_fn_with_state(api.clone(), guard::guard))
-        .layer(api.access.cors())
-        .with_state(api)
+        .with_state(api.clone());
+    // Around the router as a whole: its own `layer` would copy these for every route and method.
+    let cors = api.access.cors();
+    Router::new().fallback_service(served).layer(from_fn_with_state(api, guard::guard)).layer(cors)
 }
 
 /// The answer to a command.

@@ -11,21 +11,16 @@ use serde_json::{Value, json};
 use smolpaws_protocol::{KEY_HEADER, UPSTREAM_VERSION};
 use utoipa::ToSchema;
 use utoipa::openapi::OpenApi;
-use utoipa_axum::routes;
 
 use super::{Api, Routes};
 use crate::Error;
+use crate::routes;
 
 static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 pub fn routes() -> Routes {
     LazyLock::force(&STARTED);
-    Routes::new()
-        .routes(routes!(health))
-        .routes(routes!(alive))
-        .routes(routes!(ready))
-        .routes(routes!(server_info))
-        .routes(routes!(home))
+    routes!(health, alive, ready, server_info, home)
 }
 
 #[derive(Serialize, ToSchema)]

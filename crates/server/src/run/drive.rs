@@ -12,7 +12,7 @@ use super::{Attached, Run, reject_for_message};
 use crate::conversation::State;
 
 /// Python's client ignores snapshots until it has dealt with the answer to its `/run`.
-const CLIENT_GETS_READY: Duration = Duration::from_millis(20);
+pub const CLIENT_GETS_READY: Duration = Duration::from_millis(20);
 
 pub enum Start {
     /// With the agent, if it has just been built.

@@ -109,7 +109,8 @@ impl Conversation {
         }
         state.append(events);
         state.append([Event::state_update(StateUpdate::LAST_USER_MESSAGE, &id)]);
-        state.awaited_since = None;
+        // Unless the last run's snapshot is still to come, whoever waited for it has moved on.
+        state.awaited_since.take_if(|since| since.elapsed() >= drive::CLIENT_GETS_READY * 2);
         if let Some(run) = &mut state.run {
             run.unseen_message = true;
         } else if !run && matches!(status, Status::Finished | Status::Stuck) {

@@ -356,3 +356,28 @@ async fn a_condensed_conversation_is_read_back_as_it_was_left() {
         (&before[..2], &["turn 11".to_owned(), "turn 12".to_owned()][..])
     );
 }
+
+#[tokio::test]
+async fn the_server_describes_itself() {
+    let world = World::start().await;
+    let info = world.get("/server_info").await;
+    assert_eq!(info["version"], smolpaws_protocol::UPSTREAM_VERSION);
+    assert_eq!(
+        (&info["smolpaws_version"], &info["build_git_sha"]),
+        (&json!(env!("CARGO_PKG_VERSION")), &json!(env!("SMOLPAWS_COMMIT")))
+    );
+
+    let openapi = world.get("/openapi.json").await;
+    for path in [
+        "/api/changes",
+        "/api/settings",
+        "/api/git/diff",
+        "/api/conversations/{conversation_id}/git/diff",
+    ] {
+        assert!(openapi["paths"][path]["get"].is_object(), "{path}");
+    }
+    for reference in openapi.to_string().split("\"#/components/schemas/").skip(1) {
+        let name = reference.split('"').next().unwrap();
+        assert!(openapi["components"]["schemas"][name].is_object(), "{name} is not defined");
+    }
+}

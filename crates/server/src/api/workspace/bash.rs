@@ -11,27 +11,28 @@ use serde::{Deserialize, Serialize};
 use smolpaws_protocol::{BashBody, BashEvent, ExecuteBashRequest, Page};
 use smolpaws_sandbox::Command;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 use uuid::Uuid;
 
 use super::{Place, repository};
 use crate::api::{Answer, Body, Params, Routes, Segments, Success, done};
 use crate::commands::{Parts, joined};
 use crate::log::{EventOrder, Limit};
+use crate::routes;
 use crate::{Error, Purpose};
 
 /// Linux takes no longer argument.
 const MAX_COMMAND: usize = (128 << 10) - 1;
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(start_bash_command))
-        .routes(routes!(execute_bash_command))
-        .routes(routes!(stop_bash_command))
-        .routes(routes!(search_bash_events))
-        .routes(routes!(get_bash_event))
-        .routes(routes!(get_bash_events))
-        .routes(routes!(clear_bash_events))
+    routes!(
+        start_bash_command,
+        execute_bash_command,
+        stop_bash_command,
+        search_bash_events,
+        get_bash_event,
+        get_bash_events,
+        clear_bash_events
+    )
 }
 
 /// Starts a command. Its output comes as events.

@@ -18,12 +18,12 @@ use tokio::io::AsyncReadExt;
 use tokio::runtime::Handle;
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
 use super::{Place, absolute, trajectory};
 use crate::Error;
 use crate::api::extract::check_length;
 use crate::api::{Answer, Params, Routes, Segments, Success, done};
+use crate::routes;
 
 /// Of a whole request, in bytes.
 const UPLOAD_LIMIT: usize = 1 << 30;
@@ -31,20 +31,22 @@ const UPLOAD_LIMIT: usize = 1 << 30;
 const STALL: Duration = Duration::from_secs(60);
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(upload_file))
-        .layer(DefaultBodyLimit::max(UPLOAD_LIMIT))
-        .routes(routes!(download_file))
-        .routes(routes!(create_directory))
-        .routes(routes!(trajectory::download_trajectory))
+    routes!(upload_file)
+        .map(|router| router.layer(DefaultBodyLimit::max(UPLOAD_LIMIT)))
+        .merge(routes!(download_file))
+        .merge(routes!(create_directory))
+        .merge(trajectory::routes())
 }
 
 pub fn site_routes() -> Routes {
-    let mut site = Routes::new().routes(routes!(serve_workspace));
     // The router and the description spell a wildcard differently.
-    let (_, described, handler) = routes!(serve_workspace_file);
-    site.get_openapi_mut().paths.merge(described);
-    site.route("/workspace/", get(serve_workspace)).route("/workspace/{*file_path}", handler)
+    #[derive(utoipa::OpenApi)]
+    #[openapi(paths(serve_workspace, serve_workspace_file))]
+    struct Described;
+
+    Routes::described(<Described as utoipa::OpenApi>::openapi)
+        .route("/workspace/", get(serve_workspace))
+        .route("/workspace/{*file_path}", get(serve_workspace_file))
 }
 
 #[derive(Deserialize, IntoParams)]

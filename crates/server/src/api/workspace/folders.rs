@@ -7,17 +7,17 @@ use serde::{Deserialize, Serialize};
 use smolpaws_protocol::Page;
 use smolpaws_sandbox::Kind;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
 use super::{Place, absolute};
 use crate::Error;
 use crate::api::{Answer, Params, Routes};
 use crate::log::Limit;
+use crate::routes;
 
 const MAX_FAVORITES: usize = 50;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(get_home_directory)).routes(routes!(search_subdirs))
+    routes!(get_home_directory, search_subdirs)
 }
 
 /// A yes or no in a query, in any of the spellings that clients use.

@@ -6,12 +6,12 @@ use axum::Json;
 use serde::{Deserialize, Serialize};
 use smolpaws_sandbox::{Files, Kind};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
 use super::Place;
 use super::repository::Repository;
 use crate::Error;
 use crate::api::{Answer, Params, Routes, Segments};
+use crate::routes;
 
 /// Of either side of a diff, in bytes.
 const MAX_FILE: usize = 1 << 20;
@@ -26,11 +26,7 @@ const BLOB: &str = r#"[ "$(git cat-file -t "$1")" = blob ] || exit 0
 printf +; git cat-file blob "$1" | head -c "$2""#;
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(git_changes))
-        .routes(routes!(git_diff))
-        .routes(routes!(git_commits))
-        .routes(routes!(git_commit_changes))
+    routes!(git_changes, git_diff, git_commits, git_commit_changes)
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -24,15 +24,11 @@ pub use worktree::prepare;
 
 pub fn routes() -> Routes {
     let twice = || bash::routes().merge(files::routes()).merge(git::routes());
-    let mut own = twice();
-    for item in own.get_openapi_mut().paths.paths.values_mut() {
-        for operation in [&mut item.get, &mut item.post, &mut item.delete].into_iter().flatten() {
-            operation.operation_id.iter_mut().for_each(|id| id.push_str("_in_conversation"));
-        }
-    }
-    Routes::new()
-        .nest("/api", twice().merge(folders::routes()))
-        .nest("/api/conversations/{conversation_id}", own.merge(files::site_routes()))
+    let own = twice().merge(files::site_routes());
+    twice()
+        .merge(folders::routes())
+        .under("/api", "")
+        .merge(own.under("/api/conversations/{conversation_id}", "_in_conversation"))
         .route("/sockets/bash-events", axum::routing::get(bash_socket::connect))
 }
 

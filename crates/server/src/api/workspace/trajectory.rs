@@ -18,6 +18,10 @@ use crate::api::Segments;
 use crate::log::EventQuery;
 use crate::{Error, Server};
 
+pub fn routes() -> crate::api::Routes {
+    crate::routes!(download_trajectory)
+}
+
 #[derive(Deserialize)]
 pub struct Named {
     id: Uuid,
