@@ -45,6 +45,7 @@ pub fn site_routes() -> Routes {
     struct Described;
 
     Routes::described(<Described as utoipa::OpenApi>::openapi)
+        .route("/workspace", get(serve_workspace))
         .route("/workspace/", get(serve_workspace))
         .route("/workspace/{*file_path}", get(serve_workspace_file))
 }
