@@ -32,12 +32,14 @@ def test_the_default_agent_runs_on_what_the_workspace_helpers_fetch(s, profile):
     assert llm.api_key.get_secret_value() == base.LLM_KEY
 
     s.model.plan(shell("echo $FISH ${#FISH}"), say("done"))
-    agent = get_default_agent(llm, cli_mode=True).model_copy(update={"agent_context": context})
+    agent = get_default_agent(llm).model_copy(update={"agent_context": context})
     c = s.start(agent)
     c.update_secrets(s.workspace.get_secrets())
     run(c, "Go")
     assert "<secret-hidden> 9" in events(c, "ObservationEvent")[0].observation.text
     assert "Purr first." in str(s.model.requests[0])
+    asked, kept = [t.name for t in agent.tools], [t["name"] for t in s.get(c)["agent"]["tools"]]
+    assert set(asked) - set(kept) == {"browser_tool_set"}
 
 
 def test_settings_profiles_and_schemas_fit_upstreams_models(s, profile):

@@ -10,8 +10,11 @@ use smolpaws_server::api::unserved::refuse;
 
 /// The tools of an agent whose settings name none.
 pub const DEFAULT_TOOLS: [&str; 3] = ["terminal", "file_editor", "task_tracker"];
-/// Stock settings ask for this, and upstream too leaves it out where there is no browser.
-const BROWSER: &str = "browser_tool_set";
+
+/// The stock agent and stock settings ask for the browser, which is left out rather than refused.
+pub fn leave_out_browser(tools: &mut Vec<Value>) {
+    tools.retain(|tool| tool["name"] != "browser_tool_set");
+}
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -90,7 +93,7 @@ pub fn agent(settings: Value, place: &str) -> Result<Value, Error> {
         Some(tools) => tools.into_iter().map(Value::from).collect(),
         None => DEFAULT_TOOLS.map(|name| json!({"name": name})).into(),
     };
-    tools.retain(|tool| tool["name"] != BROWSER);
+    leave_out_browser(&mut tools);
     let today = || jiff::ZonedDateTime::now().strftime("%Y-%m-%dT%H:%M%:z").to_string().into();
     settings.agent_context.entry("current_datetime").or_insert_with(today);
 

@@ -42,6 +42,9 @@ pub fn complete(agents: &Agents, request: &mut StartConversationRequest) -> Resu
         }
         (None, _) => {}
     }
+    if let Some(Value::Array(tools)) = request.agent.as_mut().and_then(|it| it.get_mut("tools")) {
+        agent_settings::leave_out_browser(tools);
+    }
     let llm = request.agent.as_ref().and_then(|agent| agent.get("llm"));
     llm.map_or(Ok(()), |llm| check_key(agents, llm, request.secrets_encrypted))
 }
