@@ -123,6 +123,11 @@ impl Rules {
         Some(Place { scope_id, folder, title, peer: peer.map(str::to_owned) })
     }
 
+    /// Whether `person` is the owner or in `allow`.
+    pub(crate) fn knows(&self, person: &str) -> bool {
+        !matches!(self.standing(person), Standing::Stranger)
+    }
+
     fn standing(&self, person: &str) -> Standing {
         let is_them = |id: &UserId| id.0 == person;
         if self.owner.iter().any(is_them) {

@@ -134,7 +134,16 @@ impl Relay {
         let sql = "SELECT peer FROM lanes WHERE address = ? AND scope_id = ?";
         let peer: Option<Option<String>> =
             self.store.read(|db| db.first(sql, (Json(&address), &scope_id), |row| row.get(0)))?;
-        let place = rules.place_for_host(self.platform, &address.chat, peer.flatten().as_deref());
+        let peer = peer.flatten();
+        if peer.is_none() && !rules.groups.contains_key(&address.chat) {
+            let sql = "SELECT person FROM speakers WHERE chat = ?";
+            let speakers: Vec<String> =
+                self.store.read(|db| db.all(sql, [&address.chat], |row| row.get(0)))?;
+            if !speakers.iter().any(|person| rules.knows(person)) {
+                return Ok(None);
+            }
+        }
+        let place = rules.place_for_host(self.platform, &address.chat, peer.as_deref());
         Ok(place.filter(|place| place.scope_id == scope_id).map(|place| (address, place)))
     }
 }

@@ -129,6 +129,10 @@ fn admit(
     (place, addressed): (Place, bool),
 ) -> rusqlite::Result<Option<LaneId>> {
     let lane = lanes::ensure(db, &message.address, &place)?;
+    if addressed && place.peer.is_none() {
+        let speaker = (&message.address.chat, &message.sender.id);
+        db.run("INSERT OR IGNORE INTO speakers VALUES (?, ?)", speaker)?;
+    }
     let state = if addressed { "ready" } else { "kept" };
     let urgency = Command::of(message).map_or(Urgency::InOrder, Command::urgency) as i64;
     // A platform may report one message twice, and mark only the second as a mention.

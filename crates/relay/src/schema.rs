@@ -33,6 +33,9 @@ pub const MIGRATIONS: &[&str] = &["
 
     CREATE TABLE groups (chat TEXT NOT NULL UNIQUE, title TEXT NOT NULL);
 
+    -- Who has addressed us in a group. One that is not registered is admitted only through them.
+    CREATE TABLE speakers (chat TEXT NOT NULL, person TEXT NOT NULL, PRIMARY KEY (chat, person)) WITHOUT ROWID;
+
     -- A row for each message that was admitted or could not be read, and each scheduled prompt.
     CREATE TABLE intake (
         id INTEGER PRIMARY KEY,

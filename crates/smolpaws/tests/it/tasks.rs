@@ -341,6 +341,28 @@ async fn main_sees_and_schedules_for_every_scope_and_another_only_for_itself() {
 }
 
 #[tokio::test]
+async fn the_tasks_of_someone_who_is_no_longer_allowed_stop_in_private_and_in_a_group() {
+    let mut world = World::start().await;
+    let private = world.daily(FRIEND, json!({})).await;
+    world.model.plan([schedule("interval", DAY, json!({})), Reply::text("Noted.")]);
+    world.telegram.say_in(CLUB, FRIEND, "@paws_bot remind us");
+    world.next(CLUB).await;
+    let in_group = world.newest("tool").split(' ').next().unwrap().to_owned();
+    world.model.answer_with(|_| Reply::text("Watered."));
+    world.make_due().await;
+    for id in [&private, &in_group] {
+        assert_eq!(world.endings(id, 1).await, ["done"]);
+    }
+
+    let config = std::fs::read_to_string(world.product.home().join("config.toml")).unwrap();
+    world.product.write("config.toml", config.replace(&format!("[{FRIEND}]"), "[]"));
+    world.make_due().await;
+    for id in [&private, &in_group] {
+        assert_eq!(world.endings(id, 2).await, ["done", "failed"]);
+    }
+}
+
+#[tokio::test]
 async fn an_api_conversation_keeps_a_schedule_too() {
     let mut world = World::start().await;
     world
