@@ -37,7 +37,7 @@ pub struct State {
     host: Arc<dyn Host>,
     pub record: Arc<Record>,
     pub progress: Progress,
-    /// In memory while `viewers` is above zero.
+    /// In memory while `viewers` is above zero, or a socket is open.
     pub view: Option<View>,
     pub viewers: usize,
     pub run: Option<Run>,
@@ -148,7 +148,8 @@ impl Conversation {
         if let Some(draft) = state.draft.take() {
             self.commit(&mut state, draft);
         }
-        if state.viewers == 0 {
+        // Someone who is watching is likely to write again, and the view need not be read anew then.
+        if state.viewers == 0 && state.sockets.is_empty() {
             state.view = None;
         }
         outcome
