@@ -186,7 +186,7 @@ async fn what_would_change_the_agent_is_refused_rather_than_dropped() {
         (json!({"agent": {"critic": {"kind": "PassCritic"}}}), 501),
         (json!({"agent": {"system_prompt_filename": "mine.j2"}}), 501),
         (json!({"agent": {"tools": [{"name": "terminal", "params": {"username": "x"}}]}}), 501),
-        (json!({"agent": {"tools": [{"name": "browser_tool_set"}]}}), 422),
+        (json!({"agent": {"tools": [{"name": "task_tool_set"}]}}), 422),
         (json!({"agent_definitions": [{"name": "helper"}]}), 501),
         (json!({"conversation_runtime": "docker"}), 501),
         (json!({"agent_launch_additions": {"llm_profile_ref": "scripted"}}), 422),
